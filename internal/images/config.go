@@ -1,0 +1,77 @@
+// Package images turns static programs into container images and keeps them in
+// a node's containerd, so that the node needs no registry.
+//
+// The same input always gives the same archive, byte for byte. An image whose
+// name is already there is never replaced: new content needs a new name.
+package images
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+)
+
+// Config is the content of the file given to "cke-node images --config".
+type Config struct {
+	// Ctr is the path of containerd's ctr program.
+	Ctr string `json:"ctr"`
+	// Socket is the path of containerd's socket.
+	Socket string  `json:"socket"`
+	Images []Image `json:"images"`
+}
+
+// Image describes an image that holds one program.
+type Image struct {
+	// Name is a full reference, with a registry host and a tag.
+	Name string `json:"name"`
+	// Program is a static binary on the host. Empty means the running cke-node.
+	Program string `json:"program,omitempty"`
+	// Path is where the program goes in the image. It is the entry point.
+	Path string `json:"path"`
+	// Args are the default arguments, which a container's own replace.
+	Args []string `json:"args,omitempty"`
+	// User is "uid" or "uid:gid". Empty means root.
+	User string `json:"user,omitempty"`
+}
+
+// A runtime looks a shorter name up under docker.io, and would miss the image.
+var fullReference = regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+)(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+:\w[\w.-]{0,127}$`)
+
+func checkName(name string) error {
+	if !fullReference.MatchString(name) {
+		return fmt.Errorf("%q is not of the form host.domain/name:tag", name)
+	}
+	return nil
+}
+
+func checkPath(p string) error {
+	if !path.IsAbs(p) || p != path.Clean(p) || p == "/" {
+		return fmt.Errorf("%q is not a clean absolute path of a file", p)
+	}
+	return nil
+}
+
+// Validate reports every problem in c.
+func (c Config) Validate() error {
+	var errs []error
+	if c.Ctr == "" {
+		errs = append(errs, errors.New("ctr: give the path of ctr"))
+	}
+	if !path.IsAbs(c.Socket) {
+		errs = append(errs, fmt.Errorf("socket: %q is not an absolute path", c.Socket))
+	}
+	seen := map[string]bool{}
+	for i, image := range c.Images {
+		if err := checkName(image.Name); err != nil {
+			errs = append(errs, fmt.Errorf("images[%d].name: %w", i, err))
+		} else if seen[image.Name] {
+			errs = append(errs, fmt.Errorf("images[%d].name: %s is listed twice", i, image.Name))
+		}
+		seen[image.Name] = true
+		if err := checkPath(image.Path); err != nil {
+			errs = append(errs, fmt.Errorf("images[%d].path: %w", i, err))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,85 @@
+// Package podnet keeps one node's share of the built-in pod network: routes to
+// the other nodes' pods, masquerading, and the CNI configuration.
+//
+// Everything follows from the Config alone, so nodes exchange nothing. A pass
+// writes only what differs, and never touches a route, device or table that it
+// did not make. Only IPv4 is supported.
+package podnet
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Names of what the package makes on a node.
+const (
+	BridgeName   = "cke0"
+	TunnelName   = "cke-vxlan"
+	TableName    = "slipway"
+	ConflistPath = "/etc/cni/net.d/10-slipway.conflist"
+	// TunnelPort is the UDP port of VXLAN.
+	TunnelPort = 4789
+)
+
+// Config is the content of the file given to "cke-node network --config".
+type Config struct {
+	// Address is this node's.
+	Address netip.Addr `json:"address"`
+	// Subnet holds all pods.
+	Subnet netip.Prefix `json:"subnet"`
+	// Nodes lists every node, this one included.
+	Nodes []Node `json:"nodes"`
+}
+
+// Node says where a node is and which pod addresses it owns.
+type Node struct {
+	Address netip.Addr   `json:"address"`
+	Subnet  netip.Prefix `json:"subnet"`
+}
+
+// Validate reports every problem in c.
+func (c Config) Validate() error {
+	if !isNetwork(c.Subnet) {
+		return fmt.Errorf("subnet: %s is not an IPv4 network of /30 or larger", c.Subnet)
+	}
+	var errs []error
+	var subnets []netip.Prefix
+	seen := make(map[netip.Addr]bool, len(c.Nodes))
+	for i, n := range c.Nodes {
+		switch {
+		case !n.Address.Is4():
+			errs = append(errs, fmt.Errorf("nodes[%d].address: %s is not an IPv4 address", i, n.Address))
+		case seen[n.Address]:
+			errs = append(errs, fmt.Errorf("nodes[%d].address: %s is listed twice", i, n.Address))
+		case c.Subnet.Contains(n.Address):
+			errs = append(errs, fmt.Errorf("nodes[%d].address: %s lies in the pod subnet %s", i, n.Address, c.Subnet))
+		}
+		seen[n.Address] = true
+		if !isNetwork(n.Subnet) || n.Subnet.Bits() < c.Subnet.Bits() || !c.Subnet.Contains(n.Subnet.Addr()) {
+			errs = append(errs, fmt.Errorf("nodes[%d].subnet: %s is not a network of /30 or larger within %s", i, n.Subnet, c.Subnet))
+			continue
+		}
+		subnets = append(subnets, n.Subnet)
+	}
+	slices.SortFunc(subnets, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
+	for i := 1; i < len(subnets); i++ {
+		if subnets[i-1].Overlaps(subnets[i]) {
+			errs = append(errs, fmt.Errorf("nodes: subnets %s and %s overlap", subnets[i-1], subnets[i]))
+		}
+	}
+	if !seen[c.Address] {
+		errs = append(errs, fmt.Errorf("address: %s is not among nodes", c.Address))
+	}
+	return errors.Join(errs...)
+}
+
+func isNetwork(p netip.Prefix) bool {
+	return p.IsValid() && p.Addr().Is4() && p == p.Masked() && p.Bits() <= 30
+}
+
+// self returns this node's entry in a valid Config.
+func (c Config) self() Node {
+	return c.Nodes[slices.IndexFunc(c.Nodes, func(n Node) bool { return n.Address == c.Address })]
+}
