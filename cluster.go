@@ -1,0 +1,170 @@
+package slipway
+
+import (
+	"net"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Cluster is the wanted state of a cluster: the content of cluster.yml.
+type Cluster struct {
+	Name                    string               `json:"name"`
+	Nodes                   []Node               `json:"nodes"`
+	TaintControlPlane       bool                 `json:"taint_control_plane"`
+	ControlPlaneTolerations []string             `json:"control_plane_tolerations"`
+	ServiceSubnet           string               `json:"service_subnet"`
+	DNSServers              []string             `json:"dns_servers"`
+	DNSService              string               `json:"dns_service"`
+	Reboot                  Reboot               `json:"reboot"`
+	Repair                  Repair               `json:"repair"`
+	Sabakan                 Sabakan              `json:"sabakan"`
+	Options                 Options              `json:"options"`
+	TrustedRESTMappings     []TrustedRESTMapping `json:"trusted_rest_mappings,omitempty"`
+
+	// KubernetesVersion is a minor (1.35) or a release (1.35.4), without a "v".
+	KubernetesVersion string `json:"kubernetes_version,omitempty"`
+	// PodNetwork is nil when the user brings a CNI plugin.
+	PodNetwork *PodNetwork `json:"pod_network,omitempty"`
+	Artifacts  Artifacts   `json:"artifacts,omitzero"`
+	SSH        SSH         `json:"ssh,omitzero"`
+	// APIEndpoint is a host, host:port or https URL that leads to the API servers.
+	APIEndpoint     string          `json:"api_endpoint,omitempty"`
+	ManagementState ManagementState `json:"management_state,omitempty"`
+	Logging         Logging         `json:"logging,omitzero"`
+}
+
+// ControlPlanes returns the control-plane nodes, in the order of the file.
+func (c *Cluster) ControlPlanes() []Node {
+	var nodes []Node
+	for _, n := range c.Nodes {
+		if n.ControlPlane {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// FindNode returns the node with the given address or name, in any letter case.
+func (c *Cluster) FindNode(addressOrName string) (Node, bool) {
+	for _, n := range c.Nodes {
+		if n.Address == addressOrName || strings.EqualFold(n.Name(), addressOrName) {
+			return n, true
+		}
+	}
+	return Node{}, false
+}
+
+// ClusterDomain returns the kubelet config's clusterDomain, or "cluster.local".
+func (c *Cluster) ClusterDomain() string {
+	if domain := c.Options.Kubelet.Config.text("clusterDomain"); domain != "" {
+		return domain
+	}
+	return "cluster.local"
+}
+
+// APIEndpointURL returns api_endpoint as https://host:port, or "" when it is unset.
+func (c *Cluster) APIEndpointURL() string {
+	if c.APIEndpoint == "" {
+		return ""
+	}
+	return "https://" + net.JoinHostPort(splitEndpoint(c.APIEndpoint))
+}
+
+// APIEndpointHost returns the name or address in api_endpoint, or "" when it is unset.
+func (c *Cluster) APIEndpointHost() string {
+	host, _ := splitEndpoint(c.APIEndpoint)
+	return host
+}
+
+func splitEndpoint(endpoint string) (host, port string) {
+	endpoint = strings.ToLower(endpoint)
+	endpoint = strings.TrimSuffix(strings.TrimPrefix(endpoint, "https://"), "/")
+	if host, port, err := net.SplitHostPort(endpoint); err == nil {
+		return host, port
+	}
+	return endpoint, "6443"
+}
+
+// Node is one machine of the cluster.
+type Node struct {
+	Address      string            `json:"address"`
+	Hostname     string            `json:"hostname"`
+	User         string            `json:"user"`
+	ControlPlane bool              `json:"control_plane"`
+	Annotations  map[string]string `json:"annotations"`
+	Labels       map[string]string `json:"labels"`
+	Taints       []corev1.Taint    `json:"taints"`
+
+	ManagementState ManagementState `json:"management_state,omitempty"`
+}
+
+// Name returns the name of the Kubernetes Node: the hostname, or else the address.
+func (n Node) Name() string {
+	if n.Hostname != "" {
+		return n.Hostname
+	}
+	return n.Address
+}
+
+// ManagementState says whether Slipway acts on a cluster, a node or a component.
+// The empty value means Managed.
+type ManagementState string
+
+const (
+	// Managed services are kept as cluster.yml describes them.
+	Managed ManagementState = "Managed"
+	// Unmanaged services are left as they are.
+	Unmanaged ManagementState = "Unmanaged"
+	// Removed services are stopped and removed. The data of etcd is kept.
+	Removed ManagementState = "Removed"
+)
+
+// PodNetwork configures the built-in pod network.
+type PodNetwork struct {
+	Subnet           string `json:"subnet"`
+	NodePrefixLength int    `json:"node_prefix_length,omitempty"`
+}
+
+// NodeBits returns the prefix length of each node's share of the subnet, by default 24.
+func (p PodNetwork) NodeBits() int {
+	if p.NodePrefixLength == 0 {
+		return 24
+	}
+	return p.NodePrefixLength
+}
+
+// Artifacts says where the controller gets programs. At most one field is set;
+// with neither, it uses the official downloads.
+type Artifacts struct {
+	Mirror    string `json:"mirror,omitempty"`
+	Directory string `json:"directory,omitempty"`
+}
+
+// SSH says how the controller reaches nodes. The paths are on the controller's host.
+type SSH struct {
+	Port            int      `json:"port,omitempty"`
+	KeyFiles        []string `json:"key_files,omitempty"`
+	KnownHostsFiles []string `json:"known_hosts_files,omitempty"`
+	StrictHostKeys  bool     `json:"strict_host_keys,omitempty"`
+}
+
+// Logging sets the klog flags --v and --vmodule.
+type Logging struct {
+	Level   *int   `json:"level,omitempty"`
+	VModule string `json:"vmodule,omitempty"`
+}
+
+// Sabakan configures the choice of machines from a sabakan inventory.
+type Sabakan struct {
+	SpareNodeTaintKey string `json:"spare_node_taint_key"`
+}
+
+// TrustedRESTMapping names the resource of a kind that API discovery does not know yet.
+type TrustedRESTMapping struct {
+	Group      string `json:"group"`
+	Version    string `json:"version"`
+	Kind       string `json:"kind"`
+	Resource   string `json:"resource"`
+	Namespaced bool   `json:"namespaced"`
+}
