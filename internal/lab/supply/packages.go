@@ -45,14 +45,9 @@ func installFromConda(ctx context.Context, version string, w *workspace) error {
 		return err
 	}
 	for _, name := range release.Kubernetes.Programs() {
-		path := filepath.Join(w.output(), name)
-		if err := os.Rename(filepath.Join(prefix, "bin", name), path); err != nil {
+		// These come stripped.
+		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(w.output(), name)); err != nil {
 			return err
-		}
-		if installed("strip") {
-			if _, err := run(ctx, "", nil, "strip", path); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -1,0 +1,224 @@
+// Package artifact gets the programs that nodes run, from their official
+// downloads, a mirror or a folder.
+//
+// A program is returned only if it matches its published checksum, the digest
+// pinned for it, and the architecture asked for. Errors that trying again
+// cannot mend have a method Permanent() bool. No error holds a mirror's password.
+package artifact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"sync"
+
+	"github.com/slipway-k8s/slipway/internal/release"
+)
+
+// Source says where programs come from. With both fields empty, they come from the official downloads.
+type Source struct {
+	// Mirror is a URL that serves each official download at <Mirror>/<host>/<path>.
+	Mirror string
+	// Directory holds <component>/<version>/<arch>/<name>, with <name>.sha256 beside it.
+	Directory string
+}
+
+// File is a verified program on the local disk.
+type File struct {
+	Path string
+	// Digest is the SHA-256 of the program, in lower-case hex.
+	Digest string
+	Size   int64
+}
+
+// Cache keeps downloaded programs in a folder that is laid out like a
+// Source's Directory. Goroutines may share a Cache, and processes its folder.
+type Cache struct {
+	dir       string
+	web       downloader
+	inspector inspector
+
+	mu      sync.Mutex
+	flights map[string]*flight
+	// contents holds, by an asset's digest, the digests of the programs in it,
+	// so that an asset that contradicts a pin is not downloaded over and over.
+	contents map[string]map[string]string
+}
+
+// A flight is a download in progress.
+type flight struct {
+	done chan struct{}
+	// err is set if the download failed in a way that concerns all who wait for it.
+	err error
+}
+
+// NewCache returns a cache in dir, which is made when first needed.
+func NewCache(dir string) *Cache {
+	return &Cache{dir: dir, web: newDownloader(), flights: map[string]*flight{}, contents: map[string]map[string]string{}}
+}
+
+// Fetch returns p, downloading it if need be. If pinned is not empty, it is
+// the digest that p must have. A file in a Directory is used in place.
+func (c *Cache) Fetch(ctx context.Context, src Source, p release.Program, pinned string) (file File, err error) {
+	switch err = validate(src, p); {
+	case err != nil:
+	case src.Directory != "":
+		file, err = c.fromDirectory(src.Directory, p, pinned)
+	default:
+		file, err = c.fromWeb(ctx, src.Mirror, p, pinned)
+	}
+	if err != nil {
+		return File{}, fmt.Errorf("get %s: %w", p, err)
+	}
+	return file, nil
+}
+
+var versionSyntax = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
+
+func validate(src Source, p release.Program) error {
+	switch {
+	case src.Mirror != "" && src.Directory != "":
+		return permanentf("both a mirror and a directory are set for artifacts: keep one")
+	case p.Component() == "":
+		return permanentf("no program is named %q", p.Name)
+	case !versionSyntax.MatchString(p.Version):
+		return permanentf("%q is not a version like 1.2.3", p.Version)
+	}
+	return checkArchSupported(p.Arch)
+}
+
+func pathIn(dir string, p release.Program) string {
+	return filepath.Join(dir, string(p.Component()), p.Version, p.Arch, p.Name)
+}
+
+func (c *Cache) fromDirectory(dir string, p release.Program, pinned string) (File, error) {
+	path := pathIn(dir, p)
+	found, err := c.inspector.inspect(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return File{}, permanentf("%s is missing: put the program there, with its checksum in %s", path, p.Name+checksumSuffix)
+	}
+	if err != nil {
+		return File{}, err
+	}
+	want, err := readChecksumBeside(path, p)
+	if err != nil {
+		return File{}, err
+	}
+	if found.Digest != want {
+		return File{}, permanentf("%s is corrupt: its SHA-256 is %s, but %s says %s; replace it with a good copy",
+			path, found.Digest, p.Name+checksumSuffix, want)
+	}
+	if err := found.checkArch(path, p.Arch); err != nil {
+		return File{}, err
+	}
+	return found.File, checkPin(path, found.Digest, pinned)
+}
+
+func (c *Cache) fromWeb(ctx context.Context, mirror string, p release.Program, pinned string) (File, error) {
+	site, err := parseMirror(mirror)
+	if err != nil {
+		return File{}, err
+	}
+	a := assetOf(p)
+	key := site.url(a.location)
+	for {
+		if file, err := c.fromDirectory(c.dir, p, pinned); err == nil {
+			return file, nil
+		}
+		f, first := c.join(key)
+		if first {
+			return c.lead(ctx, key, f, func() (File, error) { return c.refill(ctx, site, a, p, pinned) })
+		}
+		select {
+		case <-ctx.Done():
+			return File{}, ctx.Err()
+		case <-f.done:
+			if f.err != nil {
+				return File{}, f.err
+			}
+		}
+	}
+}
+
+func (c *Cache) join(key string) (f *flight, first bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.flights[key]; f != nil {
+		return f, false
+	}
+	f = &flight{done: make(chan struct{})}
+	c.flights[key] = f
+	return f, true
+}
+
+func (c *Cache) lead(ctx context.Context, key string, f *flight, work func() (File, error)) (File, error) {
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.flights, key)
+		close(f.done)
+	}()
+	file, err := work()
+	if ctx.Err() == nil && errors.As(err, new(downloadError)) {
+		f.err = err
+	}
+	return file, err
+}
+
+// refill downloads a and caches its programs, unless p in it is not the one wanted.
+func (c *Cache) refill(ctx context.Context, site site, a asset, p release.Program, pinned string) (File, error) {
+	// Another flight may have landed since the caller looked.
+	if file, err := c.fromDirectory(c.dir, p, pinned); err == nil {
+		return file, nil
+	}
+	digest, err := c.web.checksum(ctx, site, a)
+	if err != nil {
+		return File{}, downloadError{err}
+	}
+	origin := p.Name + " from " + site.url(a.location)
+	c.mu.Lock()
+	known := c.contents[digest][p.Name]
+	c.mu.Unlock()
+	if known != "" {
+		if err := checkPin(origin, known, pinned); err != nil {
+			return File{}, err
+		}
+	}
+
+	staged, err := newStaging(filepath.Dir(pathIn(c.dir, p)))
+	if err != nil {
+		return File{}, err
+	}
+	defer staged.discard()
+	if err := c.web.asset(ctx, site, a, digest, staged.download); err != nil {
+		return File{}, downloadError{err}
+	}
+	if err := staged.unpack(a); err != nil {
+		return File{}, downloadError{fmt.Errorf("unpack %s: %w", site.url(a.location), err)}
+	}
+	c.mu.Lock()
+	c.contents[digest] = staged.digests()
+	c.mu.Unlock()
+
+	program, ok := staged.programs[p.Name]
+	if !ok {
+		return File{}, permanentf("%s holds no %s: check that it is the official file", site.url(a.location), p.Name)
+	}
+	if err := errors.Join(program.checkArch(origin, p.Arch), checkPin(origin, program.Digest, pinned)); err != nil {
+		return File{}, err
+	}
+	if err := staged.commit(); err != nil {
+		return File{}, err
+	}
+	return c.fromDirectory(c.dir, p, pinned)
+}
+
+func checkPin(what, digest, pinned string) error {
+	if pinned == "" || digest == pinned {
+		return nil
+	}
+	return permanentf("%s has SHA-256 %s, but this cluster pinned %s: use a source with the same build as before", what, digest, pinned)
+}

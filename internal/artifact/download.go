@@ -1,0 +1,186 @@
+package artifact
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+)
+
+const attempts = 3
+
+// A downloader gets files over HTTP, giving up on a stall and retrying briefly.
+type downloader struct {
+	client *http.Client
+	// stall is the longest wait for the next byte.
+	stall time.Duration
+	// pause is the wait before the second attempt. It doubles after that.
+	pause time.Duration
+}
+
+func newDownloader() downloader {
+	return downloader{
+		stall: 30 * time.Second,
+		pause: 500 * time.Millisecond,
+		client: &http.Client{
+			CheckRedirect: checkRedirect,
+			Transport: &http.Transport{
+				Proxy:               http.ProxyFromEnvironment,
+				DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+				TLSHandshakeTimeout: 10 * time.Second,
+				IdleConnTimeout:     30 * time.Second,
+				// Some servers label a .tgz as gzip-encoded, and decoding it would break its checksum.
+				DisableCompression: true,
+			},
+		},
+	}
+}
+
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if len(via) >= 10 {
+		return permanentf("too many redirects: check the server")
+	}
+	if via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https" {
+		return permanentf("redirected from HTTPS to plain HTTP: check the server")
+	}
+	return nil
+}
+
+// checksum returns the published digest of a.
+func (d downloader) checksum(ctx context.Context, s site, a asset) (string, error) {
+	var text bytes.Buffer
+	err := d.get(ctx, s, a.checksum, maxChecksumSize, func(body io.Reader) error {
+		text.Reset()
+		_, err := text.ReadFrom(body)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	digest, ok := findChecksum(text.String(), a.name())
+	if !ok {
+		return "", permanentf("%s holds no SHA-256 for %s: check that the mirror or proxy serves the official file", s.url(a.checksum), a.name())
+	}
+	return digest, nil
+}
+
+// asset writes a to dest and checks it against digest.
+func (d downloader) asset(ctx context.Context, s site, a asset, digest string, dest *os.File) error {
+	return d.get(ctx, s, a.location, maxFileSize, func(body io.Reader) error {
+		if err := dest.Truncate(0); err != nil {
+			return err
+		}
+		got, err := examine(io.NewOffsetWriter(dest, 0), body)
+		if err == nil && got.Digest != digest {
+			return permanentf("the file is corrupt: its SHA-256 is %s, but %s says %s; replace it on the mirror or proxy, or use another source",
+				got.Digest, s.url(a.checksum), digest)
+		}
+		return err
+	})
+}
+
+// get passes a response's body to consume, once for each attempt that gets that far.
+func (d downloader) get(ctx context.Context, s site, location string, limit int64, consume func(io.Reader) error) error {
+	for attempt := 1; ; attempt++ {
+		err := d.getOnce(ctx, s, location, limit, consume)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("download %s: %w", s.url(location), ctx.Err())
+		case isPermanent(err):
+			return fmt.Errorf("download %s: %w", s.url(location), err)
+		case attempt == attempts:
+			return fmt.Errorf("download %s: %w (tried %d times); check the network and HTTPS_PROXY, or get artifacts from another mirror or a directory",
+				s.url(location), err, attempts)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(d.pause << (attempt - 1)):
+		}
+	}
+}
+
+func (d downloader) getOnce(ctx context.Context, s site, location string, limit int64, consume func(io.Reader) error) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog := time.AfterFunc(d.stall, cancel)
+	defer watchdog.Stop()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("stalled for %s", d.stall) // get tells the caller's own cancellation apart.
+		}
+	}()
+
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url(location), nil)
+	if err != nil {
+		return permanentError{err}
+	}
+	if s.user != nil {
+		password, _ := s.user.Password()
+		req.SetBasicAuth(s.user.Username(), password)
+	}
+	resp, err := d.client.Do(req)
+	if err != nil {
+		return requestError(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return statusError(resp.StatusCode)
+	}
+	if resp.ContentLength > limit {
+		return tooLarge(limit)
+	}
+	return consume(&boundedReader{r: resp.Body, limit: limit, progress: func() { watchdog.Reset(d.stall) }})
+}
+
+func requestError(err error) error {
+	// A redirect's URL may carry a token.
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return permanentf("%w: add the server's CA to this machine's trust store, or name it in SSL_CERT_FILE", err)
+	}
+	return err
+}
+
+func statusError(code int) error {
+	status := fmt.Sprintf("%d %s", code, http.StatusText(code))
+	switch {
+	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
+		return errors.New(status)
+	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusProxyAuthRequired:
+		return permanentf("%s: check the user and password for the mirror or proxy", status)
+	}
+	return permanentf("%s: check that this version exists, and that the mirror has it if you use one", status)
+}
+
+func tooLarge(limit int64) error {
+	return permanentf("larger than the limit of %d MiB: check that it is the official file", limit>>20)
+}
+
+// A boundedReader fails once more than limit bytes have passed.
+type boundedReader struct {
+	r           io.Reader
+	limit, read int64
+	progress    func()
+}
+
+func (b *boundedReader) Read(p []byte) (int, error) {
+	n, err := b.r.Read(p)
+	if b.read += int64(n); b.read > b.limit {
+		return 0, tooLarge(b.limit)
+	}
+	if n > 0 && b.progress != nil {
+		b.progress()
+	}
+	return n, err
+}
