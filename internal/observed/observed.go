@@ -1,0 +1,92 @@
+// Package observed holds what one look at the cluster found, as plain data. Every part is known, or
+// unknown with a reason, and unknown is never to be read as absent. Holders must not change the values.
+package observed
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Cluster is one look at everything.
+type Cluster struct {
+	// Nodes has an entry for each address in the cluster file or the roster.
+	Nodes map[string]Node
+	Etcd  Etcd
+	Kube  Kube
+}
+
+// Node is a machine as seen over SSH.
+type Node struct {
+	// Report is nil while the node is unknown.
+	Report *agentapi.Report
+	// Unknown says what is wrong and what to do about it, without naming the node.
+	Unknown string
+	// Connecting means that the first try is still under way, so Unknown is no fault yet.
+	Connecting bool
+	// Foreign means that the machine belongs to another cluster or has another host key. It is sent nothing.
+	Foreign bool
+}
+
+// Etcd is the managed etcd as its members describe it.
+type Etcd struct {
+	slipway.EtcdStatus
+	// Space holds the database sizes of the members that answered, by address.
+	Space map[string]EtcdSpace
+}
+
+// EtcdSpace is the size of a member's database, in bytes.
+type EtcdSpace struct{ Size, InUse, Quota int64 }
+
+// Kube is the content of the watches on the API server.
+type Kube struct {
+	// Unknown says why the rest is empty.
+	Unknown string
+	// ControlPlaneReady means that kube-system's default ServiceAccount exists.
+	ControlPlaneReady bool
+	// Nodes holds the Node objects by name.
+	Nodes map[string]KubeNode
+	// Objects holds those of the watched objects that exist, by ObjectRef.Key.
+	Objects map[string]state.Object
+	// DNSReplicas counts the available pods of Deployment kube-system/cluster-dns.
+	DNSReplicas int
+	// UpstreamDNS is the cluster IP of the Service that dns_service names, if it has one.
+	UpstreamDNS string
+	// APIEndpoints and EtcdEndpoints are the sorted ready addresses of the slices default/kubernetes and kube-system/cke-etcd.
+	APIEndpoints, EtcdEndpoints []string
+}
+
+// KubeNode is the part of a Node object that decisions need.
+type KubeNode struct {
+	UID             string
+	ResourceVersion string
+	Ready           bool
+	// Message says why the Node is not Ready.
+	Message       string
+	Unschedulable bool
+	PodCIDR       string
+	Marks         Marks
+}
+
+// Marks are what people put on a Node.
+type Marks struct {
+	Labels      map[string]string
+	Annotations map[string]string
+	Taints      []corev1.Taint
+}
+
+// ObjectRef names a Kubernetes object.
+type ObjectRef struct {
+	Group, Version, Resource, Kind string
+	Namespace, Name                string
+}
+
+// Key is Kind/name or Kind/namespace/name.
+func (r ObjectRef) Key() string {
+	if r.Namespace == "" {
+		return r.Kind + "/" + r.Name
+	}
+	return r.Kind + "/" + r.Namespace + "/" + r.Name
+}

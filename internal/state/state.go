@@ -1,0 +1,132 @@
+// Package state is the content of the store as plain data: what the user wants, and what leaders have
+// recorded. It owns the format of the recorded keys and does no I/O.
+package state
+
+import (
+	"maps"
+	"net/netip"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
+)
+
+// State is one consistent reading of the store. Its holder must not change it.
+type State struct {
+	// Cluster is nil until a cluster file is stored. Generation rises with each change of it.
+	Cluster    *slipway.Cluster
+	Generation int64
+	// Paused is the switch of `ckecli pause`.
+	Paused bool
+	// Refresh rises when someone asks the leader for a fresh look and fresh tries.
+	Refresh int64
+
+	Trust     Trust
+	Settings  map[int64]Settings
+	Pins      map[release.Program]string
+	Bootstrap *Bootstrap
+	Roster    map[string]Member
+	Attempts  map[Slot]Attempt
+	Objects   map[string]Written
+}
+
+// Clone copies s far enough that Apply on the copy leaves s alone.
+func (s *State) Clone() *State {
+	c := *s
+	c.Settings, c.Pins, c.Roster = maps.Clone(s.Settings), maps.Clone(s.Pins), maps.Clone(s.Roster)
+	c.Attempts, c.Objects = maps.Clone(s.Attempts), maps.Clone(s.Objects)
+	return &c
+}
+
+// Trust is the public side of the cluster's keys. It is empty until they are made.
+type Trust struct {
+	CAs map[service.CA]CA `json:"cas"`
+	// ServiceAccountCertificate verifies tokens. It is PEM.
+	ServiceAccountCertificate string `json:"service_account_certificate"`
+	// SecretDigests holds the service.Digest of each secret.
+	SecretDigests map[service.Secret]string `json:"secret_digests"`
+}
+
+// Exists reports whether the keys have been made.
+func (t Trust) Exists() bool { return len(t.CAs) > 0 }
+
+// CA is an authority's certificate.
+type CA struct {
+	PEM string `json:"pem"`
+	// KeyID is the subject key identifier, in hex.
+	KeyID string `json:"key_id"`
+}
+
+// Settings is a generation: the programs and the user's settings, which a node can go back to.
+// Keys, trust and member lists are not part of it, since they must always be current.
+type Settings struct {
+	Generation    int64            `json:"generation"`
+	RecordedAt    time.Time        `json:"recorded_at"`
+	Versions      release.Versions `json:"versions"`
+	ServiceSubnet string           `json:"service_subnet"`
+	PodSubnet     string           `json:"pod_subnet,omitempty"`
+	APIHost       string           `json:"api_host,omitempty"`
+	Logging       slipway.Logging  `json:"logging,omitzero"`
+	Options       slipway.Options  `json:"options"`
+}
+
+// Bootstrap is the one creation of the cluster's etcd. No API server starts before it is Done.
+type Bootstrap struct {
+	Members []string `json:"members"`
+	// Attempt rises when a creation that can never finish is begun again.
+	Attempt int    `json:"attempt"`
+	Volume  string `json:"volume"`
+	Done    bool   `json:"done"`
+}
+
+// Member is a node that Slipway has taken in. It outlasts the node's entry in the cluster file,
+// so that the node can still be reached and cleaned.
+type Member struct {
+	Address   string       `json:"address"`
+	Hostname  string       `json:"hostname,omitempty"`
+	User      string       `json:"user"`
+	PodSubnet netip.Prefix `json:"pod_subnet,omitzero"`
+	// LeftAt is when the node was first missed from the cluster file.
+	LeftAt time.Time `json:"left_at,omitzero"`
+}
+
+// Node is the member as a worker's entry in a cluster file.
+func (m Member) Node() slipway.Node {
+	return slipway.Node{Address: m.Address, Hostname: m.Hostname, User: m.User}
+}
+
+// Slot is one service on one node.
+type Slot struct {
+	Service service.Name `json:"service"`
+	Address string       `json:"address"`
+}
+
+// Attempt is a move of one Slot to a new generation. It is stored before the node is touched and
+// deleted on success, so a node that the change takes off the network still holds the rollout up.
+type Attempt struct {
+	Slot   Slot  `json:"slot"`
+	Target int64 `json:"target"`
+	// Fallback is the generation that worked before.
+	Fallback int64 `json:"fallback"`
+	// ClusterGeneration is that of the file at the time. A failure halts the rollout only for that file.
+	ClusterGeneration int64 `json:"cluster_generation"`
+	// Error is set once the attempt has failed.
+	Error string   `json:"error,omitempty"`
+	Log   []string `json:"log,omitempty"`
+}
+
+// Written is what Slipway's last apply of a Kubernetes object sent and produced.
+type Written struct {
+	// Manifest is the digest of what was sent.
+	Manifest string `json:"manifest"`
+	Result   Object `json:"result"`
+}
+
+// Object tells one state of a live Kubernetes object from another, as far as Slipway's fields go.
+type Object struct {
+	UID        string `json:"uid"`
+	Generation int64  `json:"generation,omitempty"`
+	// Fields is a digest of the set of fields that Slipway manages. Whoever edits or removes one takes it out of that set.
+	Fields string `json:"fields"`
+}

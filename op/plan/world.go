@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"context"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// World is all that a step can touch. The controller gives it the real thing, and the simulator a model.
+// When a call returns, the next observation shows what the call did.
+type World struct {
+	Store     Store
+	Authority Authority
+	Programs  Programs
+	Nodes     Nodes
+	Etcd      Etcd
+	Kube      Kube
+}
+
+// Store takes a leader's writes. Every call fails once the leader is deposed.
+type Store interface {
+	// Record writes the changes; up to 100 of them are written together or not at all.
+	Record(ctx context.Context, changes ...state.Change) error
+	// CheckCurrent fails if the cluster file is no longer at that generation, or the cluster is paused.
+	CheckCurrent(ctx context.Context, generation int64) error
+}
+
+// Authority holds the cluster's private keys.
+type Authority interface {
+	// Create makes the CAs and shared secrets and publishes state.Trust, unless they exist.
+	Create(ctx context.Context) error
+	// Sign takes only the public key from the DER request, and returns a PEM certificate.
+	Sign(ctx context.Context, ca service.CA, who service.Identity, request []byte, lifetime time.Duration) ([]byte, error)
+	// Secret unseals a shared secret.
+	Secret(ctx context.Context, name service.Secret) ([]byte, error)
+}
+
+// Programs gets executables and brings them to nodes.
+type Programs interface {
+	// Fetch gets and verifies a program, and returns its digest.
+	Fetch(ctx context.Context, from slipway.Artifacts, program release.Program) (string, error)
+	// Push puts the program with that digest on a node.
+	Push(ctx context.Context, from slipway.Artifacts, program release.Program, digest, address string) error
+}
+
+// Nodes finds the agent of a node. Calls on one that is not connected fail.
+type Nodes interface {
+	Node(address string) agentapi.Node
+}
+
+// Etcd is the managed etcd.
+type Etcd interface {
+	// Observe asks the members afresh.
+	Observe(ctx context.Context) observed.Etcd
+	// EnableAuth makes the users root and kube-apiserver and turns authentication on.
+	EnableAuth(ctx context.Context) error
+	// AddLearner adds a member at that address, unless there is one.
+	AddLearner(ctx context.Context, address string) error
+	// Promote makes a learner a voter, through the leader.
+	Promote(ctx context.Context, id uint64) error
+	// Remove takes a member off the list, if it is on it.
+	Remove(ctx context.Context, id uint64) error
+	// MoveLeader hands leadership to that member.
+	MoveLeader(ctx context.Context, to uint64) error
+	// Compact drops all history.
+	Compact(ctx context.Context) error
+	// Defragment shrinks one member's database.
+	Defragment(ctx context.Context, address string) error
+	// DisarmNoSpace clears every NOSPACE alarm.
+	DisarmNoSpace(ctx context.Context) error
+}
+
+// Kube is the API server.
+type Kube interface {
+	// Apply applies a JSON manifest on the server side, as field manager cke, forcing conflicts.
+	Apply(ctx context.Context, ref observed.ObjectRef, manifest []byte) (state.Object, error)
+	// MarkNode replaces a Node's marks, and sets its pod range if that is given. It does nothing if the Node is no longer at resourceVersion.
+	MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podCIDR string) error
+	// AwaitKubelet waits until the node's kubelet renews its Lease and, if ready is set, the Node is Ready.
+	// It fails with a *service.Failure if the API server answers and the kubelet does not show up in time.
+	AwaitKubelet(ctx context.Context, name string, ready bool, timeout time.Duration) error
+	// Drain cordons a Node and evicts its pods, honouring their budgets. If the node is dead it does not wait for them to end.
+	Drain(ctx context.Context, name string, dead bool) error
+	// Uncordon lifts a cordon that Drain made, and no other.
+	Uncordon(ctx context.Context, name string) error
+	// DeleteNode deletes the Node, if it still has that UID.
+	DeleteNode(ctx context.Context, name, uid string) error
+}
+
+// CordonAnnotation is on a Node, with the value "true", while the cordon is Slipway's own.
+const CordonAnnotation = "cke.cybozu.com/reboot"
