@@ -1,0 +1,72 @@
+package agentclient
+
+import (
+	"context"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/agentwire"
+	"github.com/slipway-k8s/slipway/internal/service"
+)
+
+// How long the agent may work on a call.
+const (
+	quickCall = time.Minute
+	// unitCall covers a slow stop, and a start that waits two minutes for network-online.target.
+	unitCall  = 3 * time.Minute
+	resetCall = 10 * time.Minute
+)
+
+func (c *Client) do(ctx context.Context, request agentwire.Request) error {
+	_, err := c.call(ctx, request, nil)
+	return err
+}
+
+// Probe implements agentapi.Node.
+func (c *Client) Probe(ctx context.Context) (*agentapi.Report, error) {
+	if err := c.do(ctx, agentwire.Request{Call: agentwire.Probe, Timeout: quickCall}); err != nil {
+		return nil, err
+	}
+	return c.Report(), nil
+}
+
+// Claim implements agentapi.Node.
+func (c *Client) Claim(ctx context.Context, criSocket string) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Claim, Timeout: quickCall, CRISocket: criSocket})
+}
+
+// NewKeys implements agentapi.Node.
+func (c *Client) NewKeys(ctx context.Context, paths []string) (map[string][]byte, error) {
+	answer, err := c.call(ctx, agentwire.Request{Call: agentwire.NewKeys, Timeout: quickCall, Paths: paths}, nil)
+	return answer.SigningRequests, err
+}
+
+// Ensure implements agentapi.Node.
+func (c *Client) Ensure(ctx context.Context, request agentapi.Ensure) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Ensure, Timeout: unitCall, Ensure: request})
+}
+
+// Await implements agentapi.Node.
+func (c *Client) Await(ctx context.Context, request agentapi.Await) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Await, Timeout: request.Timeout + request.Hold + quickCall, Await: request})
+}
+
+// Confirm implements agentapi.Node. It fails if the hash is no longer the installed one.
+func (c *Client) Confirm(ctx context.Context, name service.Name, restartHash string) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Confirm, Timeout: quickCall, Service: name, RestartHash: restartHash})
+}
+
+// Remove implements agentapi.Node.
+func (c *Client) Remove(ctx context.Context, name service.Name) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Remove, Timeout: unitCall, Service: name})
+}
+
+// SetAsideEtcdData implements agentapi.Node.
+func (c *Client) SetAsideEtcdData(ctx context.Context, volume string) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.SetAside, Timeout: quickCall, Volume: volume})
+}
+
+// Reset implements agentapi.Node.
+func (c *Client) Reset(ctx context.Context) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Reset, Timeout: resetCall})
+}
