@@ -41,6 +41,12 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	var err error
 	switch command := args[0]; command {
+	case "rivers":
+		err = runRivers(args[1:], stderr)
+	case "network":
+		err = runNetwork(args[1:], stderr)
+	case "images":
+		err = runImages(args[1:], stderr)
 	case "pause":
 		pause()
 	case "version", "--version":

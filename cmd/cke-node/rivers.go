@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/keeper"
+	"github.com/slipway-k8s/slipway/internal/rivers"
+)
+
+func runRivers(args []string, stderr io.Writer) error {
+	s := newService("rivers", stderr)
+	var opts rivers.Options
+	listen := s.flags.String("listen", "", "`host:port` to listen on")
+	upstreams := s.flags.String("upstreams", "", "comma-separated `host:port` list; overrides the file's")
+	s.flags.DurationVar(&opts.CheckInterval, "check-interval", 0, "time between checks; overrides the file's")
+	s.flags.DurationVar(&opts.DialTimeout, "dial-timeout", time.Second, "wait for an upstream before trying the next")
+	s.flags.DurationVar(&opts.KeepAlive, "dial-keep-alive", 15*time.Second, "TCP keep-alive period towards upstreams")
+	s.flags.DurationVar(&opts.ShutdownTimeout, "shutdown-timeout", time.Second, "wait for open connections on stop; 0 means no limit")
+	if err := s.parse(args); err != nil {
+		return err
+	}
+	switch {
+	case *listen == "":
+		return s.misuse("give --listen")
+	case s.ConfigFile == "" && *upstreams == "":
+		return s.misuse("give --config or --upstreams")
+	case min(opts.CheckInterval, opts.DialTimeout, opts.ShutdownTimeout) < 0:
+		return s.misuse("--check-interval, --dial-timeout and --shutdown-timeout cannot be negative")
+	}
+
+	ctx, stop := begin()
+	defer stop()
+	listener, err := net.Listen("tcp", *listen)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	opts.Log = s.Log
+	proxy := rivers.New(opts)
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	// Until there are upstreams, clients wait in the listener's backlog.
+	serve := sync.OnceFunc(func() { serving.Go(func() { proxy.Serve(ctx, listener) }) })
+	return keeper.Run(ctx, s.Options, keeper.Job[rivers.Config]{
+		Override: func(config *rivers.Config) {
+			if *upstreams != "" {
+				config.Upstreams = strings.Split(*upstreams, ",")
+			}
+		},
+		Apply: func(_ context.Context, config rivers.Config) error {
+			proxy.Configure(config)
+			serve()
+			return nil
+		},
+		Interval: time.Hour,
+	})
+}
