@@ -1,0 +1,86 @@
+package slipway
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// nodes returns the address of each node, or the zero address where it is invalid.
+func (v *validator) nodes(nodes []Node) []netip.Addr {
+	if !slices.ContainsFunc(nodes, func(n Node) bool { return n.ControlPlane }) {
+		v.fail("nodes", "needs at least one control plane; set control_plane: true on a node")
+	}
+	addresses := make([]netip.Addr, len(nodes))
+	// Commands take either an address or a name, so the two share one space.
+	seen := firstUses{}
+	for i, n := range nodes {
+		at := item("nodes", i)
+		if addresses[i] = v.hostAddress(at+".address", n.Address); addresses[i].IsValid() {
+			v.unique(at+".address", n.Address, seen)
+		}
+		if n.Hostname != "" && n.Hostname != n.Address {
+			v.dnsName(at+".hostname", n.Hostname)
+			v.unique(at+".hostname", strings.ToLower(n.Hostname), seen)
+		}
+		if v.line(at+".user", n.User) && (n.User[0] == '-' || strings.ContainsFunc(n.User, unicode.IsSpace)) {
+			v.fail(at+".user", "%q is not a login name", n.User)
+		}
+		v.annotations(at+".annotations", n.Annotations)
+		v.labels(at+".labels", n.Labels)
+		v.taints(at+".taints", n.Taints)
+		v.managementState(at+".management_state", n.ManagementState)
+	}
+	return addresses
+}
+
+func (v *validator) labelKey(at, key string) {
+	if len(validation.IsQualifiedName(key)) > 0 {
+		v.fail(at, "%q is not a valid key: after an optional prefix such as example.com/, use at most 63 letters, "+
+			"digits, '-', '_' and '.', with a letter or digit at both ends", key)
+	}
+}
+
+func (v *validator) labelValue(at, value string) {
+	if len(validation.IsValidLabelValue(value)) > 0 {
+		v.fail(at, "%q is not a valid value: use at most 63 letters, digits, '-', '_' and '.', "+
+			"with a letter or digit at both ends", value)
+	}
+}
+
+func (v *validator) labels(at string, labels map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		v.labelKey(entry(at, key), key)
+		v.labelValue(entry(at, key), labels[key])
+	}
+}
+
+func (v *validator) annotations(at string, annotations map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		// Unlike a label's, the prefix of an annotation may be in any case.
+		v.labelKey(entry(at, key), strings.ToLower(key))
+	}
+	if err := apivalidation.ValidateAnnotationsSize(annotations); err != nil {
+		v.fail(at, "%v", err)
+	}
+}
+
+func (v *validator) taints(at string, taints []corev1.Taint) {
+	seen := firstUses{}
+	for i, t := range taints {
+		at := item(at, i)
+		v.labelKey(at+".key", t.Key)
+		v.labelValue(at+".value", t.Value)
+		if t.Effect == "" {
+			v.fail(at+".effect", "is required: NoSchedule, PreferNoSchedule or NoExecute")
+		}
+		v.oneOf(at+".effect", string(t.Effect), "NoSchedule", "PreferNoSchedule", "NoExecute")
+		v.unique(at, t.Key+":"+string(t.Effect), seen)
+	}
+}
