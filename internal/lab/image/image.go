@@ -1,0 +1,128 @@
+// Package image builds the Debian root folder that all lab hosts share.
+// An image is complete or absent, is built once however many ask at a time, and is never changed afterwards.
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The login that every host offers.
+const (
+	User   = "ops"
+	UserID = 1000
+)
+
+const unfinished = "unfinished"
+
+var recipe = []string{
+	"--mode=root", "--variant=minbase", "--format=directory",
+	"--include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,procps,kmod,curl,ca-certificates,busybox-static",
+	fmt.Sprintf(`--customize-hook=chroot "$1" useradd --create-home --shell /bin/bash --password '*' --uid %d %s`, UserID, User),
+	`--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/var/lib/dbus/machine-id`,
+	"trixie",
+}
+
+// Ensure returns the image's folder beneath dir, and builds it first if it is missing.
+func Ensure(ctx context.Context, dir string, progress io.Writer) (string, error) {
+	digest := sha256.Sum256([]byte(strings.Join(recipe, "\n")))
+	path := filepath.Join(dir, fmt.Sprintf("%s-%x", runtime.GOARCH, digest[:6]))
+	if exists(path) {
+		return path, nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	_, _ = fmt.Fprintln(progress, "building the host image, which is kept for next time")
+	lock, err := tryLock(dir)
+	for errors.Is(err, unix.EWOULDBLOCK) {
+		select {
+		case <-ctx.Done():
+			return "", fmt.Errorf("wait for another build of the host image: %w", ctx.Err())
+		case <-time.After(200 * time.Millisecond):
+		}
+		lock, err = tryLock(dir)
+	}
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
+	if exists(path) {
+		return path, nil
+	}
+	if err := installTools(ctx, progress); err != nil {
+		return "", err
+	}
+	target := filepath.Join(dir, unfinished)
+	if err := os.RemoveAll(target); err != nil {
+		return "", err
+	}
+	if err := build(ctx, target); err != nil {
+		return "", errors.Join(err, os.RemoveAll(target))
+	}
+	if err := unix.Syncfs(int(lock.Fd())); err != nil {
+		return "", fmt.Errorf("sync %s: %w", target, err)
+	}
+	return path, os.Rename(target, path)
+}
+
+// Tidy removes what a killed build left in dir. It leaves a running build alone.
+func Tidy(dir string) error {
+	lock, err := tryLock(dir)
+	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(filepath.Join(dir, unfinished)), lock.Close())
+}
+
+func build(ctx context.Context, target string) error {
+	cmd := exec.CommandContext(ctx, "mmdebstrap", recipe...)
+	cmd.Args = append(cmd.Args, target)
+	if mirror := aptMirror(ctx); mirror != "" {
+		cmd.Args = append(cmd.Args, mirror)
+	}
+	cmd.Env = append(aptProxy(ctx), os.Environ()...)
+	// In namespaces of its own, the build's processes and mounts end with the caller.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
+	runtime.LockOSThread() // Pdeathsig follows the thread.
+	defer runtime.UnlockOSThread()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the host image: mmdebstrap: %w; check that apt can reach a Debian mirror:\n%s", err, tail(output))
+	}
+	return nil
+}
+
+func tryLock(dir string) (*os.File, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", dir, err), file.Close())
+	}
+	return file, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func tail(output []byte) []byte {
+	return output[max(0, len(output)-2000):]
+}
