@@ -218,7 +218,7 @@ func (m *machine) equip(ctx context.Context, pid int, description io.Writer) err
 	if err := json.NewEncoder(description).Encode(spec); err != nil {
 		return err
 	}
-	for !hasFile(pid, "run/systemd/private") || stillBooting(pid) {
+	for stillBooting(pid) || !hasFile(pid, "run/systemd/private") {
 		select {
 		case <-m.current.ended:
 			return fmt.Errorf("it did not boot:\n%s", lastLines(m.lab.ConsoleLog(m.Name)))
