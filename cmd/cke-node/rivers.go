@@ -40,6 +40,7 @@ func runRivers(args []string, stderr io.Writer) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
+	s.Log.Info("listening", "address", listener.Addr().String())
 	opts.Log = s.Log
 	proxy := rivers.New(opts)
 	var serving sync.WaitGroup

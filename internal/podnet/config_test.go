@@ -1,0 +1,33 @@
+package podnet
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func node(address, subnet string) Node {
+	return Node{netip.MustParseAddr(address), netip.MustParsePrefix(subnet)}
+}
+
+func configOf(self Node, nodes ...Node) Config {
+	return Config{Address: self.Address, Subnet: netip.MustParsePrefix("10.64.0.0/10"), Nodes: nodes}
+}
+
+func TestValidate(t *testing.T) {
+	self := node("192.0.2.1", "10.64.1.0/24")
+	for want, config := range map[string]Config{
+		"not an IPv4 network": {},
+		"not among nodes":     configOf(self),
+		"listed twice":        configOf(self, self, node("192.0.2.1", "10.64.2.0/24")),
+		"not an IPv4 address": configOf(self, self, node("2001:db8::1", "10.64.2.0/24")),
+		"lies in the pod":     configOf(self, self, node("10.64.9.9", "10.64.2.0/24")),
+		"10.0.0.0/24 is not":  configOf(self, self, node("192.0.2.2", "10.0.0.0/24")),
+		"10.64.2.1/24 is not": configOf(self, self, node("192.0.2.2", "10.64.2.1/24")),
+		"overlap":             configOf(self, self, node("192.0.2.2", "10.64.0.0/16")),
+	} {
+		if err := config.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
