@@ -94,4 +94,4 @@ type Kube interface {
 }
 
 // CordonAnnotation is on a Node, with the value "true", while the cordon is Slipway's own.
-const CordonAnnotation = "cke.cybozu.com/reboot"
+const CordonAnnotation = observed.CordonAnnotation
