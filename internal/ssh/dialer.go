@@ -1,0 +1,157 @@
+// Package ssh logs in to nodes and starts the agent there.
+//
+// A host whose key is not the trusted one is refused before authentication, and a host of another
+// cluster is sent nothing but the one fixed command. Every step has a deadline. An error gives its
+// cause and remedy without naming the node, and reads the same for as long as the cause is the same.
+package ssh
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	gossh "golang.org/x/crypto/ssh"
+
+	"github.com/slipway-k8s/slipway"
+)
+
+// Pins keeps the host keys that were trusted at first contact, as authorized_keys text.
+type Pins interface {
+	// HostKey returns the key pinned for address, or "" if there is none.
+	HostKey(ctx context.Context, address string) (string, error)
+	// PinHostKey pins key unless address has a pin already, and returns the pin that holds.
+	PinHostKey(ctx context.Context, address, key string) (pinned string, err error)
+}
+
+// Options configures a Dialer.
+type Options struct {
+	Settings slipway.SSH
+	// Pins may be nil: then nothing is pinned.
+	Pins Pins
+	// Observer means that pins are honoured but never made.
+	Observer bool
+}
+
+// Target says whom to log in as, and where.
+type Target struct {
+	Address string
+	User    string
+}
+
+type timeouts struct {
+	dial, handshake, session time.Duration
+	// silence is how long a connection may carry nothing, though keepalives ask for an answer.
+	silence time.Duration
+	// stall is how long installing the agent may make no progress.
+	stall time.Duration
+}
+
+// A Dialer makes connections, and goroutines may share it. Changes to key files and
+// known_hosts files take effect at the next connection.
+type Dialer struct {
+	options  Options
+	timeouts timeouts
+	known    knownHosts
+}
+
+// NewDialer returns a Dialer. It reads no file yet.
+func NewDialer(options Options) *Dialer {
+	return &Dialer{options: options, timeouts: timeouts{
+		dial: 5 * time.Second, handshake: 10 * time.Second, session: 15 * time.Second,
+		silence: 10 * time.Second, stall: 30 * time.Second,
+	}}
+}
+
+// ciphers puts AES-GCM first, as both ends run it in hardware.
+var ciphers = []string{
+	gossh.CipherAES128GCM, gossh.CipherAES256GCM, gossh.CipherChaCha20Poly1305,
+	gossh.CipherAES128CTR, gossh.CipherAES192CTR, gossh.CipherAES256CTR,
+}
+
+// Dial checks the host's key and logs in. The connection outlives ctx.
+func (d *Dialer) Dial(ctx context.Context, target Target) (*Conn, error) {
+	keys, err := loadKeyring(ctx, d.options.Settings.KeyFiles, d.timeouts.handshake)
+	if err != nil {
+		return nil, err
+	}
+	defer keys.close()
+	trust, err := d.trustFor(ctx, target.Address)
+	if err != nil {
+		return nil, err
+	}
+
+	conn, presented, err := d.handshake(ctx, target.Address, trust.check, gossh.ClientConfig{
+		User:              target.User,
+		Auth:              []gossh.AuthMethod{gossh.PublicKeysCallback(keys.offer)},
+		HostKeyAlgorithms: trust.algorithms(),
+	})
+	if err != nil {
+		if isLoginRefusal(err) {
+			return nil, keys.refusal(target.User, err)
+		}
+		return nil, err
+	}
+	conn.user = target.User
+	if err := d.pin(ctx, trust, presented); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// handshake connects and authenticates. It returns the host's key, if it got that far, even with an error.
+func (d *Dialer) handshake(ctx context.Context, address string, check func(gossh.PublicKey) error, config gossh.ClientConfig) (*Conn, gossh.PublicKey, error) {
+	port := d.port()
+	hostPort := net.JoinHostPort(address, strconv.Itoa(port))
+	tcp, err := (&net.Dialer{Timeout: d.timeouts.dial}).DialContext(ctx, "tcp", hostPort)
+	if err != nil {
+		return nil, nil, cmp.Or(ctx.Err(), dialFailure(err, port))
+	}
+	conn := &Conn{wire: &wire{Conn: tcp}, timeouts: d.timeouts}
+
+	// The first key exchange fills this, and those that follow on a lasting connection find it full.
+	keys := make(chan gossh.PublicKey, 1)
+	config.Ciphers = ciphers
+	config.HostKeyCallback = func(_ string, _ net.Addr, key gossh.PublicKey) error {
+		select {
+		case keys <- key:
+		default:
+		}
+		err := check(key)
+		if err != nil {
+			conn.wire.fail(err)
+		}
+		return err
+	}
+
+	guard := conn.guard(ctx)
+	guard.expect(d.timeouts.handshake, fmt.Errorf(
+		"port %d took the connection, but the SSH login timed out after %s: check that sshd listens there and that the machine is not overloaded",
+		port, d.timeouts.handshake))
+	transport, channels, requests, err := gossh.NewClientConn(conn.wire, hostPort, &config)
+	guard.release()
+	var presented gossh.PublicKey
+	if len(keys) > 0 {
+		presented = <-keys
+	}
+	if err != nil {
+		return nil, presented, cmp.Or(conn.wire.cause(), handshakeFailure(err, port))
+	}
+	conn.start(gossh.NewClient(transport, channels, requests))
+	return conn, presented, nil
+}
+
+func (d *Dialer) port() int { return cmp.Or(d.options.Settings.Port, 22) }
+
+// isLoginRefusal goes by the text, since x/crypto/ssh exports no type for these errors.
+func isLoginRefusal(err error) bool {
+	return strings.Contains(err.Error(), "unable to authenticate") || isTooManyKeys(err)
+}
+
+func isTooManyKeys(err error) bool {
+	return strings.Contains(strings.ToLower(err.Error()), "too many authentication")
+}
