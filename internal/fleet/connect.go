@@ -1,0 +1,104 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/agentclient"
+	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/ssh"
+	"github.com/slipway-k8s/slipway/internal/store"
+)
+
+// agent is an agentclient.Client.
+type agent interface {
+	agentapi.Node
+	Report() *agentapi.Report
+	Push(ctx context.Context, name, digest string, size int64, content io.Reader) error
+	Dial(ctx context.Context, port int) (net.Conn, error)
+	Done() <-chan struct{}
+	Err() error
+	Close() error
+}
+
+// A connectFunc opens a connection that outlives ctx. Without onReport the node is not watched.
+type connectFunc func(ctx context.Context, dialer *ssh.Dialer, target ssh.Target, onReport func()) (agent, error)
+
+// openTimeout is how long an agent has for its first report, for which it may hash every program on a slow disk.
+const openTimeout = time.Minute
+
+func (f *Fleet) connectSSH(ctx context.Context, dialer *ssh.Dialer, target ssh.Target, onReport func()) (agent, error) {
+	conn, err := dialer.Dial(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := conn.StartAgent(ctx, ssh.Launch{ClusterID: f.options.Caller.ClusterID, Program: artifact.NodeAgent})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	client, err := agentclient.Open(ctx, stream, f.options.Caller, onReport)
+	if err == nil {
+		return sshAgent{client, stream}, nil
+	}
+	_ = stream.Close()
+	switch {
+	case errors.Is(err, agentclient.ErrForeign), errors.Is(err, agentclient.ErrSuperseded):
+		return nil, err
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, errors.New("cke-node started but gave no report in time: check the machine's load, its disk and systemd")
+	}
+	return nil, cmp.Or(stream.Err(), fmt.Errorf("cke-node gave no report: %w", err))
+}
+
+// sshAgent is a client together with the stream under it.
+type sshAgent struct {
+	*agentclient.Client
+	stream *ssh.Stream
+}
+
+// Close waits for the stream's goroutines, whoever began to close it.
+func (a sshAgent) Close() error { return errors.Join(a.Client.Close(), a.stream.Close()) }
+
+// Err prefers the stream's account, which has the agent's last words.
+func (a sshAgent) Err() error {
+	err := a.Client.Err()
+	if err == nil || errors.Is(err, agentclient.ErrSuperseded) || errors.Is(err, agentclient.ErrForeign) {
+		return err
+	}
+	_ = a.stream.Close()
+	return cmp.Or(a.stream.Err(), err)
+}
+
+// notice looks at an error from a node for word of a later leader.
+func (f *Fleet) notice(err error) {
+	if errors.Is(err, agentclient.ErrSuperseded) {
+		f.supersede()
+	}
+}
+
+// NewDialer returns a dialer that trusts what a Fleet trusts, for commands about host keys. pins may be the store, or nil.
+func NewDialer(settings slipway.SSH, pins ssh.Pins, observer bool) *ssh.Dialer {
+	if pins != nil {
+		pins = storePins{pins}
+	}
+	return ssh.NewDialer(ssh.Options{Settings: settings, Pins: pins, Observer: observer})
+}
+
+type storePins struct{ ssh.Pins }
+
+func (p storePins) HostKey(ctx context.Context, address string) (string, error) {
+	key, err := p.Pins.HostKey(ctx, address)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", nil
+	}
+	return key, err
+}
