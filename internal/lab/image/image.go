@@ -65,12 +65,14 @@ func Ensure(ctx context.Context, dir string, progress io.Writer) (string, error)
 	if err := installTools(ctx, progress); err != nil {
 		return "", err
 	}
-	target := filepath.Join(dir, unfinished)
-	if err := os.RemoveAll(target); err != nil {
+	scratch := filepath.Join(dir, unfinished)
+	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
 		return "", err
 	}
-	if err := build(ctx, target); err != nil {
-		return "", errors.Join(err, os.RemoveAll(target))
+	defer func() { _ = os.RemoveAll(scratch) }() // Tidy gets another try.
+	target := filepath.Join(scratch, "root")
+	if err := build(ctx, target, scratch); err != nil {
+		return "", err
 	}
 	if err := unix.Syncfs(int(lock.Fd())); err != nil {
 		return "", fmt.Errorf("sync %s: %w", target, err)
@@ -90,13 +92,14 @@ func Tidy(dir string) error {
 	return errors.Join(os.RemoveAll(filepath.Join(dir, unfinished)), lock.Close())
 }
 
-func build(ctx context.Context, target string) error {
+func build(ctx context.Context, target, scratch string) error {
 	cmd := exec.CommandContext(ctx, "mmdebstrap", recipe...)
 	cmd.Args = append(cmd.Args, target)
 	if mirror := aptMirror(ctx); mirror != "" {
 		cmd.Args = append(cmd.Args, mirror)
 	}
 	cmd.Env = append(aptProxy(ctx), os.Environ()...)
+	cmd.Env = append(cmd.Env, "TMPDIR="+scratch)
 	// In namespaces of its own, the build's processes and mounts end with the caller.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	runtime.LockOSThread() // Pdeathsig follows the thread.
