@@ -3,14 +3,17 @@ package etcdclient
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
@@ -34,6 +37,28 @@ type member struct {
 	// conn is nil if err says why there can be none.
 	conn *grpc.ClientConn
 	err  error
+
+	// asking is held for reading while a status call is under way, and guards sparedUntil.
+	asking      sync.RWMutex
+	sparedUntil time.Time
+}
+
+var errSpared = errors.New("is being removed")
+
+// spare keeps status calls from the member for a while. etcd 3.7 panics at one between its removal and its exit.
+func (m *member) spare(d time.Duration) {
+	m.asking.Lock()
+	defer m.asking.Unlock()
+	m.sparedUntil = time.Now().Add(d)
+}
+
+func (m *member) askStatus(ctx context.Context) (*pb.StatusResponse, error) {
+	m.asking.RLock()
+	defer m.asking.RUnlock()
+	if time.Now().Before(m.sparedUntil) {
+		return nil, errSpared
+	}
+	return pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
 }
 
 func connect(address string, options Options) *member {
@@ -78,6 +103,9 @@ var tlsProblem = regexp.MustCompile(`tls: [^"]*`)
 
 // describe words a failed call so that the same fault always reads the same: no ports, no times.
 func describe(err error) string {
+	if errors.Is(err, errSpared) {
+		return err.Error()
+	}
 	message := status.Convert(err).Message()
 	if refusal, ok := strings.CutPrefix(message, "etcdserver: "); ok {
 		return "refuses to answer: " + refusal

@@ -7,12 +7,16 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/slipway-k8s/slipway"
 )
+
+// exitTime is how long a removed member may go on serving.
+const exitTime = 3 * time.Second
 
 var errNotListed = errors.New("it is not on the member list")
 
@@ -54,12 +58,20 @@ func (c *Client) Promote(ctx context.Context, id uint64) error {
 // Remove takes a member off the list, if it is on it. It asks another member, since this one stops as it is removed.
 func (c *Client) Remove(ctx context.Context, id uint64) error {
 	return c.change(ctx, fmt.Sprintf("remove etcd member %x", id), callLimit, func(ctx context.Context, v view) error {
-		if _, listed := v.member(id); !listed {
+		m, listed := v.member(id)
+		if !listed {
 			return nil
 		}
 		via, err := v.voter(id)
 		if err != nil {
 			return err
+		}
+		c.mu.Lock()
+		leaver := c.members[m.Address]
+		c.mu.Unlock()
+		if leaver != nil {
+			leaver.spare(callLimit)
+			defer leaver.spare(exitTime)
 		}
 		_, err = pb.NewClusterClient(via.conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: id})
 		return unless(err, rpctypes.ErrMemberNotFound)

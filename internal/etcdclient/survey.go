@@ -91,7 +91,7 @@ func (a *answer) ask(ctx context.Context) {
 }
 
 func (a *answer) refresh(ctx context.Context) error {
-	status, err := pb.NewMaintenanceClient(a.conn).Status(ctx, &pb.StatusRequest{})
+	status, err := a.askStatus(ctx)
 	if err == nil {
 		a.status = status
 	}

@@ -1,0 +1,228 @@
+package kube
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/service"
+)
+
+// startAPIServer runs the program that TEST_KUBE_APISERVER names, over an embedded etcd.
+func startAPIServer(t *testing.T) Options {
+	program := os.Getenv("TEST_KUBE_APISERVER")
+	if program == "" {
+		t.Skip("set TEST_KUBE_APISERVER to the path of a kube-apiserver")
+	}
+	dir := t.TempDir()
+	config := embed.NewConfig()
+	config.Dir, config.UnsafeNoFsync, config.EnableGRPCGateway = filepath.Join(dir, "etcd"), true, false
+	config.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+	config.ListenPeerUrls = nil
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	etcd, err := embed.StartEtcd(config)
+	check(t, err)
+	t.Cleanup(etcd.Close)
+
+	// One certificate is the CA, the server and the administrator.
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(t, err)
+	template := &x509.Certificate{
+		Subject:  pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}},
+		NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"localhost"}, IsCA: true, BasicConstraintsValid: true,
+	}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	check(t, err)
+	keyDER, err := x509.MarshalECPrivateKey(private)
+	check(t, err)
+	cert, key := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
+	check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}), 0o600))
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	check(t, err)
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, free.Close())
+	_, port, _ := net.SplitHostPort(free.Addr().String())
+	server := exec.Command(program, "--etcd-servers=http://"+etcd.Clients[0].Addr().String(),
+		"--bind-address=127.0.0.1", "--secure-port="+port, "--advertise-address=192.0.2.1", "--service-cluster-ip-range=10.68.0.0/24",
+		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--client-ca-file="+cert, "--disable-admission-plugins=ServiceAccount",
+		"--service-account-issuer=test", "--service-account-key-file="+cert, "--service-account-signing-key-file="+key)
+	check(t, server.Start())
+	t.Cleanup(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	})
+	return Options{
+		Dial: func(ctx context.Context, _ string, _ int) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", free.Addr().String())
+		},
+		TLS: func(context.Context) (*tls.Config, error) {
+			return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
+		},
+	}
+}
+
+func TestWithRealAPIServer(t *testing.T) {
+	options := startAPIServer(t)
+	options.Objects = []observed.ObjectRef{configMap}
+	c, ctx := New(options), t.Context()
+	defer c.Close()
+	c.SetDNSService("default/kubernetes")
+	c.SetServers([]string{"cp1"})
+	eventually(t, c, func(k observed.Kube) bool { return k.UpstreamDNS == "10.68.0.1" && len(k.APIEndpoints) == 1 })
+	c.SetServers(nil)
+	began := time.Now()
+	c.SetServers([]string{"cp2"})
+	check(t, c.AwaitSync(ctx))
+	t.Log("synced in", time.Since(began))
+
+	nodes := c.api.CoreV1().Nodes()
+	_, err := nodes.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "w1"}}, metav1.CreateOptions{})
+	check(t, err)
+	eventually(t, c, func(k observed.Kube) bool { return len(k.Nodes) == 1 })
+	node := func() observed.KubeNode { return c.Observe().Nodes["w1"] }
+
+	t.Run("apply", func(t *testing.T) {
+		manifest := []byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"dns","namespace":"kube-system"},"data":{"a":"1"}}`)
+		applied, err := c.Apply(ctx, configMap, manifest)
+		check(t, err)
+		if seen := c.Observe().Objects[configMap.Key()]; seen != applied || seen.Fields == "" {
+			t.Fatalf("applied %+v, saw %+v", applied, seen)
+		}
+		_, err = c.resource(configMap).Patch(ctx, "dns", types.MergePatchType, []byte(`{"data":{"a":"2"}}`), metav1.PatchOptions{FieldManager: "person"})
+		check(t, err)
+		eventually(t, c, func(k observed.Kube) bool { return k.Unknown == "" && k.Objects[configMap.Key()] != applied })
+		for range 2 {
+			again, err := c.Apply(ctx, configMap, manifest)
+			check(t, err)
+			if seen := c.Observe().Objects[configMap.Key()]; again != applied || seen != applied {
+				t.Fatalf("first %+v, then %+v, saw %+v", applied, again, seen)
+			}
+		}
+	})
+
+	t.Run("marks", func(t *testing.T) {
+		old := node().ResourceVersion
+		marks := observed.Marks{Labels: map[string]string{"a/b": "c"}, Taints: []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoSchedule}}}
+		check(t, c.MarkNode(ctx, "w1", old, marks, "10.1.0.0/24"))
+		check(t, c.MarkNode(ctx, "w1", old, observed.Marks{}, ""))
+		if n := node(); n.Marks.Labels["a/b"] != "c" || len(n.Marks.Taints) != 1 || n.PodCIDR != "10.1.0.0/24" {
+			t.Fatalf("after a fresh and a stale call: %+v", n)
+		}
+		check(t, c.MarkNode(ctx, "w1", node().ResourceVersion, observed.Marks{}, ""))
+		if n := node(); len(n.Marks.Labels)+len(n.Marks.Taints) != 0 || n.PodCIDR == "" {
+			t.Fatalf("after clearing: %+v", n)
+		}
+	})
+
+	t.Run("drain", func(t *testing.T) {
+		pods, budgets := c.api.CoreV1().Pods("default"), c.api.PolicyV1().PodDisruptionBudgets("default")
+		for name, annotations := range map[string]map[string]string{"web": nil, "mirror": {corev1.MirrorPodAnnotationKey: "x"}} {
+			_, err := pods.Create(ctx, &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations},
+				Spec:       corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "c", Image: "i"}}},
+			}, metav1.CreateOptions{})
+			check(t, err)
+		}
+		_, err := pods.Patch(ctx, "web", types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status")
+		check(t, err)
+		_, err = budgets.Create(ctx, &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: "keep-one"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
+		}, metav1.CreateOptions{})
+		check(t, err)
+		_, err = budgets.Patch(ctx, "keep-one", types.MergePatchType, []byte(`{"status":{"observedGeneration":1,"desiredHealthy":1}}`), metav1.PatchOptions{}, "status")
+		check(t, err)
+
+		c.drainLimit = 3 * time.Second
+		wantError(t, c.Drain(ctx, "w1", true), "default/web", "keep-one")
+		if n := node(); !n.Unschedulable || n.Marks.Annotations[observed.CordonAnnotation] != "true" {
+			t.Fatalf("not cordoned: %+v", n)
+		}
+		check(t, budgets.Delete(ctx, "keep-one", metav1.DeleteOptions{}))
+		check(t, c.Drain(ctx, "w1", true))
+		wantError(t, c.Drain(ctx, "w1", false), "default/web has not ended")
+		check(t, pods.Delete(ctx, "web", *metav1.NewDeleteOptions(0)))
+		check(t, c.Drain(ctx, "w1", false))
+		check(t, c.Uncordon(ctx, "w1"))
+		if n := node(); n.Unschedulable || len(n.Marks.Annotations) != 0 {
+			t.Fatalf("still cordoned: %+v", n)
+		}
+
+		_, err = nodes.Patch(ctx, "w1", types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
+		check(t, err)
+		check(t, c.Drain(ctx, "w1", false))
+		check(t, c.Uncordon(ctx, "w1"))
+		if n := node(); !n.Unschedulable || len(n.Marks.Annotations) != 0 {
+			t.Fatalf("someone else's cordon was touched: %+v", n)
+		}
+	})
+
+	t.Run("kubelet", func(t *testing.T) {
+		if err := c.AwaitKubelet(ctx, "w1", false, 0); !errors.As(err, new(*service.Failure)) {
+			t.Fatalf("without a Lease: %v", err)
+		}
+		lease := observed.ObjectRef{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: corev1.NamespaceNodeLease, Name: "w1"}
+		done := make(chan error)
+		go func() { done <- c.AwaitKubelet(ctx, "w1", false, time.Minute) }()
+		for {
+			_, err := c.Apply(ctx, lease, fmt.Appendf(nil, `{"apiVersion":"coordination.k8s.io/v1","kind":"Lease","metadata":{"name":"w1"},"spec":{"renewTime":%q}}`,
+				time.Now().Format(metav1.RFC3339Micro)))
+			check(t, err)
+			select {
+			case err := <-done:
+				check(t, err)
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	})
+
+	t.Run("delete", func(t *testing.T) {
+		check(t, c.DeleteNode(ctx, "w1", "another"))
+		_, err := nodes.Get(ctx, "w1", metav1.GetOptions{})
+		check(t, err)
+		uid := node().UID
+		for range 2 {
+			check(t, c.DeleteNode(ctx, "w1", uid))
+			if k := c.Observe(); k.Unknown != "" || len(k.Nodes) != 0 {
+				t.Fatalf("after the deletion: %+v", k)
+			}
+		}
+	})
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("want an error with %q, got %v", part, err)
+		}
+	}
+}
