@@ -159,6 +159,10 @@ func (d *decoder) object(n *yaml.Node, t reflect.Type, at place) any {
 		default:
 			values[p.name] = d.value(p.value, fieldType, inner)
 		}
+		if values[p.name] == nil {
+			// Null means unset, but not every type of Kubernetes reads it so.
+			delete(values, p.name)
+		}
 	}
 	if t == reflect.TypeFor[slipway.Mount]() {
 		// Docker ignored a final slash, so files written for CKE may have one.

@@ -112,6 +112,10 @@ func syntaxProblem(err error, text []byte) *Problem {
 	switch {
 	case strings.Contains(message, "exceeded max depth"):
 		return tooDeep(line)
+	case bytes.HasPrefix(text, []byte("```")):
+		line, message = 1, "remove the ``` lines around it"
+	case bytes.Contains(text, []byte(":\u00a0")):
+		message += "; a colon in the file is followed by a no-break space (U+00A0), which must be a plain space"
 	case strings.Contains(message, "tab character"), strings.Contains(message, "cannot start any token") && tabIndent.Match(text):
 		message += "; indent with spaces, not tabs"
 	case strings.HasPrefix(message, "did not find expected"):

@@ -122,7 +122,12 @@ func (s *schema) suggest(key string) string {
 		distance := levenshtein.ComputeDistance(key, bare)
 		near := distance <= (len(key)+2)/3 ||
 			min(len(key), len(bare)) >= 5 && (strings.Contains(key, bare) || strings.Contains(bare, key))
-		if near && distance < bestDistance {
+		// A known key with a word added is close. The longest such key sorts last and wins.
+		extended := strings.HasPrefix(key, bare)
+		if extended {
+			distance = min(distance, 2)
+		}
+		if near && (distance < bestDistance || extended && distance == bestDistance) {
 			best, bestDistance = name, distance
 		}
 	}
