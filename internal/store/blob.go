@@ -1,0 +1,81 @@
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	maxInline = 16 << 10
+	chunkSize = 512 << 10
+	// maxChunks lets the chunks of two blobs be published within etcd's 128 operations.
+	maxChunks   = 48
+	maxBlobSize = 256 << 20
+)
+
+// blob refers to gzipped content of any size. Small content is inline. The rest is in chunks,
+// which mean nothing until a key that holds the blob is written.
+type blob struct {
+	// ID is random, so it also lets a writer recognise a write whose answer was lost.
+	ID     string `json:"id"`
+	Inline []byte `json:"inline,omitempty"`
+	Chunks int    `json:"chunks,omitempty"`
+}
+
+func (b blob) folder(prefix string) string { return prefix + b.ID + "/" }
+
+func (b blob) chunkKey(prefix string, i int) string { return numbered(b.folder(prefix), int64(i)) }
+
+// pack returns a blob and the chunks that must be stored for it.
+func pack(content []byte) (blob, [][]byte, error) {
+	if len(content) > maxBlobSize {
+		return blob{}, nil, fmt.Errorf("%d MiB is more than the store's limit of %d MiB", len(content)>>20, maxBlobSize>>20)
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(content) // A bytes.Buffer takes all.
+	_ = w.Close()
+	b := blob{ID: rand.Text()}
+	if packed.Len() <= maxInline {
+		b.Inline = packed.Bytes()
+		return b, nil, nil
+	}
+	chunks := slices.Collect(slices.Chunk(packed.Bytes(), chunkSize))
+	if b.Chunks = len(chunks); b.Chunks > maxChunks {
+		return blob{}, nil, fmt.Errorf("%d MiB when compressed is more than the store's limit of %d MiB", packed.Len()>>20, maxChunks*chunkSize>>20)
+	}
+	return b, chunks, nil
+}
+
+// unpack reads a blob's content as of a revision of etcd.
+func (s *Store) unpack(ctx context.Context, prefix string, b blob, revision int64) ([]byte, error) {
+	packed := b.Inline
+	if b.Chunks > 0 {
+		found, err := s.get(ctx, b.folder(prefix), clientv3.WithPrefix(), clientv3.WithRev(revision))
+		if err != nil {
+			return nil, err
+		}
+		for _, kv := range found.Kvs {
+			packed = append(packed, kv.Value...)
+		}
+	}
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, damaged(b.folder(prefix), err)
+	}
+	content, err := io.ReadAll(io.LimitReader(r, maxBlobSize+1))
+	if err == nil && len(content) > maxBlobSize {
+		err = fmt.Errorf("it unpacks to more than %d MiB", maxBlobSize>>20)
+	}
+	if err != nil {
+		return nil, damaged(b.folder(prefix), err)
+	}
+	return content, nil
+}

@@ -1,0 +1,199 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+const (
+	keptGenerations = 100
+	// maxPlain is etcd's request limit, less room for the rest of the transaction.
+	maxPlain = 1536<<10 - 5*maxInline
+	// stagingLife is how long the chunks of a writer that died stay.
+	stagingLife = 10 * time.Minute
+)
+
+// PutOptions go with a new cluster file.
+type PutOptions struct {
+	Author string
+	// IfGeneration, if set, must be the current generation, which is 0 while there is no cluster.
+	IfGeneration *int64
+}
+
+// PutCluster stores c as a new generation, unless it is the current content. It does not validate c.
+func (s *Store) PutCluster(ctx context.Context, c *slipway.Cluster, options PutOptions) (generation int64, changed bool, err error) {
+	if c == nil {
+		return 0, false, errors.New("store the cluster: none is given")
+	}
+	content, err := json.Marshal(c)
+	if err != nil {
+		return 0, false, fmt.Errorf("store the cluster: %w", err)
+	}
+	for {
+		t, err := s.readTip(ctx, 0)
+		if err != nil {
+			return 0, false, err
+		}
+		var current int64
+		if t.exists() {
+			current = t.lastGeneration()
+		}
+		if want := options.IfGeneration; want != nil && *want != current {
+			return 0, false, fmt.Errorf("%w: it is at generation %d, not %d", ErrGenerationMismatch, current, *want)
+		}
+		if t.holds(content) {
+			return current, false, nil
+		}
+		written, err := s.advance(ctx, t, content, options.Author)
+		if err != nil {
+			return 0, false, fmt.Errorf("store the cluster: %w", err)
+		}
+		if written {
+			return t.lastGeneration() + 1, true, nil
+		}
+	}
+}
+
+func (t tip) holds(content []byte) bool {
+	if !t.foreign() {
+		return t.head.Digest == service.Digest(content)
+	}
+	cluster, err := decode[slipway.Cluster](t.plain)
+	if err != nil {
+		return false
+	}
+	ours, err := json.Marshal(&cluster)
+	return err == nil && string(ours) == string(content)
+}
+
+// advance makes content the generation after t, unless another writer has got there first.
+func (s *Store) advance(ctx context.Context, t tip, content []byte, author string) (bool, error) {
+	w := clusterWrite{store: s, tip: t}
+	defer w.discard()
+	if err := w.archiveForeign(ctx); err != nil {
+		return false, err
+	}
+	e, err := w.archive(ctx, entry{Generation: t.lastGeneration() + 1, Author: author, Time: time.Now().UTC()}, content)
+	if err != nil {
+		return false, err
+	}
+	next := head{entry: e}
+	if len(content) <= maxPlain {
+		next.PlainCreated, next.PlainVersion = t.plain.GetCreateRevision(), t.plain.GetVersion()+1
+		w.ops = append(w.ops, clientv3.OpPut(clusterKey, string(content)))
+	} else {
+		w.ops = append(w.ops, clientv3.OpDelete(clusterKey))
+	}
+	if written, err := w.commit(ctx, next); written || err != nil {
+		return written, err
+	}
+	// The other writer may be this one, if the first answer was lost.
+	stored, err := getJSON[entry](ctx, s, numbered(historyPrefix, e.Generation))
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return stored.Content.ID == e.Content.ID, err
+}
+
+// ForgetCluster deletes the cluster file, the status, all that leaders recorded of the cluster, and the keys that
+// Slipway made for it. The identity, host keys, records and history stay, and generations keep rising.
+func (s *Store) ForgetCluster(ctx context.Context) error {
+	for {
+		t, err := s.readTip(ctx, 0)
+		if err != nil {
+			return err
+		}
+		if written, err := s.forget(ctx, t); written || err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) forget(ctx context.Context, t tip) (bool, error) {
+	w := clusterWrite{store: s, tip: t}
+	defer w.discard()
+	if err := w.archiveForeign(ctx); err != nil {
+		return false, err
+	}
+	w.ops = append(w.ops, clientv3.OpDelete(clusterKey), clientv3.OpDelete(statusKey), clientv3.OpDelete(reportKey),
+		clientv3.OpDelete(reportChunkPrefix, clientv3.WithPrefix()), clientv3.OpDelete(state.Prefix, clientv3.WithPrefix()), deleteOwnKeys())
+	return w.commit(ctx, head{entry: entry{Generation: t.lastGeneration()}})
+}
+
+// clusterWrite gathers the one transaction that moves the head.
+type clusterWrite struct {
+	store *Store
+	tip   tip
+	ops   []clientv3.Op
+	added int
+	// lease holds the staged chunks until the transaction takes them off it.
+	lease clientv3.LeaseID
+}
+
+// archiveForeign saves a file that CKE wrote, which is about to be replaced.
+func (w *clusterWrite) archiveForeign(ctx context.Context) error {
+	if !w.tip.foreign() {
+		return nil
+	}
+	_, err := w.archive(ctx, entry{Generation: w.tip.lastGeneration(), Author: foreignAuthor}, w.tip.plain.Value)
+	return err
+}
+
+func (w *clusterWrite) archive(ctx context.Context, e entry, content []byte) (entry, error) {
+	b, chunks, err := pack(content)
+	if err != nil {
+		return e, err
+	}
+	if len(chunks) > 0 && w.lease == clientv3.NoLease {
+		granted, err := w.store.grant(ctx, stagingLife)
+		if err != nil {
+			return e, err
+		}
+		w.lease = granted.ID
+	}
+	for i, chunk := range chunks {
+		key := b.chunkKey(clusterChunkPrefix, i)
+		if _, err := w.store.txn(ctx, nil, clientv3.OpPut(key, string(chunk), clientv3.WithLease(w.lease))); err != nil {
+			return e, err
+		}
+		w.ops = append(w.ops, clientv3.OpPut(key, "", clientv3.WithIgnoreValue()))
+	}
+	e.Digest, e.Content = service.Digest(content), b
+	encoded, err := json.Marshal(e)
+	w.ops = append(w.ops, clientv3.OpPut(numbered(historyPrefix, e.Generation), string(encoded)))
+	w.added++
+	return e, err
+}
+
+func (w *clusterWrite) commit(ctx context.Context, next head) (bool, error) {
+	entries, err := w.store.history(ctx, w.tip)
+	if err != nil {
+		return false, err
+	}
+	for _, old := range entries[min(len(entries), keptGenerations-w.added):] {
+		w.ops = append(w.ops, clientv3.OpDelete(numbered(historyPrefix, old.Generation)),
+			clientv3.OpDelete(old.Content.folder(clusterChunkPrefix), clientv3.WithPrefix()))
+	}
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return false, err
+	}
+	w.ops = append(w.ops, clientv3.OpPut(headKey, string(encoded)))
+	done, err := w.store.txn(ctx, w.tip.unchanged(), append(w.ops, stampVersions()...)...)
+	return err == nil && done.Succeeded, err
+}
+
+func (w *clusterWrite) discard() {
+	if w.lease != clientv3.NoLease {
+		w.store.release(w.lease)
+	}
+}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const firstEpoch = 1
+
+// Identity tells this store from every other.
+type Identity struct {
+	// ClusterID is random. A node that holds another one is left alone.
+	ClusterID string `json:"cluster_id"`
+	// Epoch is the first half of every leader's token.
+	Epoch int64 `json:"epoch"`
+	// KeyFingerprint identifies the key that seals the private keys.
+	KeyFingerprint string `json:"key_fingerprint"`
+}
+
+// Identity returns ErrNotFound until CreateIdentity has run.
+func (s *Store) Identity(ctx context.Context) (Identity, error) {
+	return getJSON[Identity](ctx, s, identityKey)
+}
+
+// CreateIdentity makes the identity unless there is one, and returns the one that is stored now.
+func (s *Store) CreateIdentity(ctx context.Context, keyFingerprint string) (Identity, error) {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	encoded, err := json.Marshal(Identity{ClusterID: hex.EncodeToString(id[:]), Epoch: firstEpoch, KeyFingerprint: keyFingerprint})
+	if err != nil {
+		return Identity{}, err
+	}
+	ops := append([]clientv3.Op{putIfAbsent(identityKey, string(encoded)), clientv3.OpGet(identityKey)}, stampVersions()...)
+	done, err := s.txn(ctx, nil, ops...)
+	if err != nil {
+		return Identity{}, err
+	}
+	return decode[Identity](oneAt(done, 1))
+}

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	requestLimit = 30 * time.Second
+	retryPause   = 20 * time.Millisecond
+	// rewatchPause keeps a watch that fails at once from spinning.
+	rewatchPause = 200 * time.Millisecond
+)
+
+// request calls until etcd answers. A call that was cut off may have taken effect, so every write must bear repeating.
+func request[T any](ctx context.Context, s *Store, limit time.Duration, call func(context.Context) (T, error)) (T, error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	for {
+		answer, err := call(limited)
+		switch {
+		case err == nil:
+			return answer, nil
+		case s.life.Err() != nil:
+			return answer, ErrClosed
+		case ctx.Err() != nil:
+			return answer, fmt.Errorf("%s: %w", s.where, ctx.Err())
+		case limited.Err() != nil:
+			return answer, fmt.Errorf("%s did not answer within %s: %w", s.where, limit, s.silenceCause())
+		case !transient(err):
+			return answer, fmt.Errorf("%s: %w", s.where, err)
+		}
+		pause(limited, retryPause)
+	}
+}
+
+func (s *Store) silenceCause() error {
+	if s.host != nil {
+		return s.host.silenceCause()
+	}
+	return errors.New("check that it runs and has a quorum, and the endpoints and TLS settings in config.yml")
+}
+
+func transient(err error) bool {
+	code := status.Code(err)
+	if fromEtcd, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = fromEtcd.Code()
+	}
+	return code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, rpctypes.ErrTooManyRequests)
+}
+
+// pause reports whether ctx is still live after d.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// bound returns a context that also ends with the store.
+func (s *Store) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return endingWith(ctx, s.life)
+}
+
+func endingWith(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+func (s *Store) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	return request(ctx, s, requestLimit, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return s.kv.Get(ctx, key, options...)
+	})
+}
+
+func (s *Store) getOne(ctx context.Context, key string) (*mvccpb.KeyValue, error) {
+	found, err := s.get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if len(found.Kvs) == 0 {
+		return nil, ErrNotFound
+	}
+	return found.Kvs[0], nil
+}
+
+func getJSON[T any](ctx context.Context, s *Store, key string) (value T, err error) {
+	kv, err := s.getOne(ctx, key)
+	if err != nil {
+		return value, err
+	}
+	return decode[T](kv)
+}
+
+// txn runs ops as one, if all conditions hold.
+func (s *Store) txn(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	return request(ctx, s, requestLimit, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.kv.Txn(ctx).If(conditions...).Then(ops...).Commit()
+	})
+}
+
+// rangeAt returns what a transaction's i-th operation read.
+func rangeAt(done *clientv3.TxnResponse, i int) []*mvccpb.KeyValue {
+	return done.Responses[i].GetResponseRange().GetKvs()
+}
+
+// oneAt is the first key of rangeAt, or nil.
+func oneAt(done *clientv3.TxnResponse, i int) *mvccpb.KeyValue {
+	if kvs := rangeAt(done, i); len(kvs) > 0 {
+		return kvs[0]
+	}
+	return nil
+}
+
+// watch hands over the events after a revision until handle returns false, ctx ends or the watch breaks,
+// as it does on compaction. The caller then reads afresh and watches again.
+func (s *Store) watch(ctx context.Context, key string, after int64, handle func([]*clientv3.Event) bool, options ...clientv3.OpOption) {
+	ctx, cancel := s.bound(ctx)
+	defer cancel()
+	// Without WithRequireLeader, a member that is cut off from the others would keep the watch open and silent.
+	for batch := range s.watcher.Watch(clientv3.WithRequireLeader(ctx), key, append(options, clientv3.WithRev(after+1))...) {
+		if batch.Err() != nil {
+			break
+		}
+		if len(batch.Events) > 0 && !handle(batch.Events) {
+			return
+		}
+	}
+	pause(ctx, rewatchPause)
+}
+
+func firstEvent([]*clientv3.Event) bool { return false }
+
+// signal leaves a wake-up in a channel of capacity one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
+	return request(ctx, s, requestLimit, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return s.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	})
+}
+
+func (s *Store) revoke(ctx context.Context, lease clientv3.LeaseID, limit time.Duration) error {
+	_, err := request(ctx, s, limit, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+		return s.client.Revoke(ctx, lease)
+	})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil
+	}
+	return err
+}
+
+// release revokes a lease that is no longer needed. If that fails, the lease runs out by itself.
+func (s *Store) release(lease clientv3.LeaseID) { _ = s.revoke(s.life, lease, 5*time.Second) }
