@@ -1,0 +1,197 @@
+package agent
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/atomicfile"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/unitfile"
+)
+
+const (
+	pushedDir = service.ProgramRoot + "/programs"
+	selfDir   = service.ProgramRoot + "/self"
+	agentDir  = service.ProgramRoot + "/agent"
+	// spareAge protects a program that was pushed for a change that has yet to be made.
+	spareAge = time.Hour
+)
+
+// sealPath holds a program's digest, and its stamp when that was last checked, so that a new agent need not read the program.
+func sealPath(p service.Program) string { return path.Join(path.Dir(p.Path()), "."+p.Name+".seal") }
+
+func (m *machine) seal(p service.Program) (seal stampedDigest) {
+	_ = json.Unmarshal([]byte(m.read(sealPath(p))), &seal) // A bad seal matches no file.
+	return seal
+}
+
+// reseal may fail, since that only costs the next agent time.
+func (m *machine) reseal(p service.Program, seal stampedDigest) {
+	content, _ := json.Marshal(seal)
+	_ = atomicfile.Write(m.at(sealPath(p)), content, 0o600)
+}
+
+// intact reports whether a program is there, can be run, and has its digest.
+func (m *machine) intact(p service.Program) bool {
+	info, err := os.Stat(m.at(p.Path()))
+	if err != nil || info.Mode().Perm()&0o555 != 0o555 {
+		return false
+	}
+	seal, want := m.seal(p), p.Digest
+	if p.Self {
+		want = seal.Digest
+	}
+	if seal == (stampedDigest{want, stampOf(info)}) {
+		return true
+	}
+	have, info, err := m.digests.digest(m.at(p.Path()))
+	if err != nil || have != want {
+		return false
+	}
+	m.reseal(p, stampedDigest{want, stampOf(info)})
+	return true
+}
+
+func (m *machine) pushedPrograms() ([]string, error) {
+	digests, err := m.list(pushedDir)
+	var paths []string
+	for _, digest := range digests {
+		names, _ := m.list(path.Join(pushedDir, digest))
+		for _, name := range names {
+			if p := (service.Program{Name: name, Digest: digest}); unitfile.CheckProgram(p) == nil && m.intact(p) {
+				paths = append(paths, p.Path())
+			}
+		}
+	}
+	return paths, err
+}
+
+// receiveProgram holds no lock while it waits for the network.
+func (a *agent) receiveProgram(ctx context.Context, p service.Program, size int64, body net.Conn) error {
+	p.Self = false
+	if err := unitfile.CheckProgram(p); err != nil {
+		return err
+	}
+	dir := path.Dir(p.Path())
+	var file *atomicfile.File
+	err := a.changeShared(ctx, func() (err error) {
+		if a.intact(p) {
+			return os.Chtimes(a.at(dir), time.Time{}, time.Now())
+		}
+		if err := a.makePath(dir); err != nil {
+			return err
+		}
+		a.discardPartials(p.Path(), staleAge)
+		file, err = atomicfile.Create(a.at(p.Path()), 0o755)
+		return err
+	})
+	if err != nil || file == nil {
+		return err
+	}
+	defer func() {
+		file.Discard()
+		_ = os.Remove(a.at(dir)) // Succeeds only if nothing came of the push.
+	}()
+
+	hash := sha256.New()
+	n, err := io.CopyBuffer(io.MultiWriter(file, hash), io.LimitReader(impatientReader{body}, size), make([]byte, 256<<10))
+	switch digest := hex.EncodeToString(hash.Sum(nil)); {
+	case err != nil:
+	case n != size:
+		err = fmt.Errorf("only %d of %d bytes arrived", n, size)
+	case digest != p.Digest:
+		err = fmt.Errorf("what arrived has the digest %s, not %s", digest, p.Digest)
+	default:
+		err = file.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("store %s: %w", p.Name, err)
+	}
+	return a.changeShared(ctx, func() error {
+		if a.intact(p) {
+			return nil
+		}
+		if err := file.Commit(); err != nil {
+			return err
+		}
+		info, err := os.Stat(a.at(p.Path()))
+		if err == nil {
+			a.reseal(p, stampedDigest{p.Digest, stampOf(info)})
+		}
+		return err
+	})
+}
+
+// impatientReader fails when the sender stalls, well before its partial file counts as stale.
+type impatientReader struct{ conn net.Conn }
+
+func (r impatientReader) Read(p []byte) (int, error) {
+	if err := r.conn.SetReadDeadline(time.Now().Add(staleAge / 2)); err != nil {
+		return 0, err
+	}
+	return r.conn.Read(p)
+}
+
+// installSelf copies the running agent. The caller holds sharedLock.
+func (m *machine) installSelf(p service.Program) error {
+	if m.intact(p) {
+		return nil
+	}
+	digest, _, err := m.digests.digest(m.executable)
+	if err != nil {
+		return err
+	}
+	if err := m.writeJSON(sealPath(p), stampedDigest{Digest: digest}); err != nil {
+		return err
+	}
+	return m.copyProgram(m.executable, p.Path())
+}
+
+// collectPrograms deletes old programs that no service has a use for, and old agents. The caller holds sharedLock.
+func (m *machine) collectPrograms() error {
+	records, err := m.records()
+	if err != nil {
+		return err
+	}
+	used := map[string]bool{}
+	for _, r := range records {
+		if r.Unfinished {
+			return nil // What it still runs is not known.
+		}
+		for _, p := range slices.Concat(r.Programs, r.PreviousPrograms, r.ProvenPrograms) {
+			used[path.Dir(p.Path())] = true
+		}
+	}
+	inUse := m.runningPrograms()
+	var errs []error
+	for _, dir := range []string{pushedDir, selfDir, agentDir} {
+		names, err := m.list(dir)
+		errs = append(errs, err)
+		for _, name := range names {
+			entry := path.Join(dir, name)
+			if !used[entry] && !inUse[m.at(entry)] && m.untouchedFor(entry, spareAge) {
+				errs = append(errs, os.RemoveAll(m.at(entry)))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// runningPrograms holds each process's executable and its folder: agents, and shims that outlived an upgrade.
+func (m *machine) runningPrograms() map[string]bool {
+	running := map[string]bool{}
+	for _, executable := range m.executables() {
+		running[executable], running[path.Dir(executable)] = true, true
+	}
+	return running
+}

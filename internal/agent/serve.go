@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/agentwire"
+)
+
+// agent serves one caller.
+type agent struct {
+	*machine
+	fence    *fence
+	observer *observer
+}
+
+// serve answers calls until the connection ends, and says why it did.
+func serve(conn io.ReadWriteCloser, m *machine) error {
+	link, err := agentwire.AgentLink(conn)
+	if err != nil {
+		return err
+	}
+	ctx := link.Context()
+	var calls sync.WaitGroup
+	var a *agent
+	for {
+		stream, err := link.Accept()
+		if err != nil {
+			link.End(err)
+			break
+		}
+		if a != nil {
+			calls.Go(func() { a.handle(ctx, stream) })
+			continue
+		}
+		hello, err := agentwire.Read[agentwire.Request](stream)
+		if err != nil || hello.Call != agentwire.Hello {
+			link.End(errors.Join(errors.New("the caller did not begin with hello"), err))
+			break
+		}
+		f := newFence(m, hello.Caller)
+		a = &agent{machine: m, fence: f, observer: newObserver(m, f)}
+		calls.Go(func() { a.greet(ctx, stream, hello) })
+	}
+
+	// A call that is stuck in the kernel, as on a dead mount, must not keep the agent alive.
+	finished := make(chan struct{})
+	go func() { calls.Wait(); close(finished) }()
+	select {
+	case <-finished:
+	case <-time.After(10 * time.Second):
+	}
+	return context.Cause(ctx)
+}
+
+func (a *agent) greet(ctx context.Context, stream net.Conn, hello agentwire.Request) {
+	defer func() { _ = stream.Close() }()
+	greeting, cancel := context.WithTimeout(ctx, hello.Timeout)
+	defer cancel()
+	var snapshot *agentwire.Snapshot
+	err := a.fence.enter(greeting)
+	if err == nil {
+		snapshot, err = a.observer.lookAfresh(greeting)
+	}
+	if sendErr := agentwire.Write(stream, agentwire.Answer{Snapshot: snapshot, Error: agentwire.NewError(err)}); err != nil || sendErr != nil || !hello.Watch {
+		return
+	}
+	err = a.observer.watch(ctx, snapshot.Serial, func(s *agentwire.Snapshot) error {
+		return agentwire.Write(stream, agentwire.Answer{Snapshot: s})
+	})
+	_ = agentwire.Write(stream, agentwire.Answer{Error: agentwire.NewError(err)})
+}
+
+func (a *agent) handle(ctx context.Context, stream net.Conn) {
+	defer func() { _ = stream.Close() }()
+	request, err := agentwire.Read[agentwire.Request](stream)
+	if err != nil {
+		_ = agentwire.Write(stream, agentwire.Answer{Error: agentwire.NewError(err)})
+		return
+	}
+	if request.Call == agentwire.Dial {
+		a.tunnel(ctx, stream, request)
+		return
+	}
+
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	if request.Call != agentwire.Push {
+		go func() {
+			_, _ = stream.Read(make([]byte, 1)) // Returns when the caller hangs up.
+			abandon()
+		}()
+	}
+	work, cancel := context.WithTimeout(ctx, request.Timeout)
+	defer cancel()
+
+	var answer agentwire.Answer
+	if request.Call == agentwire.Probe {
+		answer.Snapshot, err = a.observer.lookAfresh(work)
+	} else {
+		err = a.perform(work, request, stream, &answer)
+		var lookErr error
+		if answer.Snapshot, lookErr = a.observer.look(ctx, time.Time{}); err == nil {
+			err = lookErr
+		}
+		a.observer.wake()
+	}
+	answer.Error = agentwire.NewError(err)
+	if err := agentwire.Write(stream, answer); err != nil {
+		_ = agentwire.Write(stream, agentwire.Answer{Error: agentwire.NewError(err)}) // It may have been too large.
+	}
+}
+
+func (a *agent) perform(ctx context.Context, request agentwire.Request, body net.Conn, answer *agentwire.Answer) (err error) {
+	switch request.Call {
+	case agentwire.Claim:
+		return a.fence.claim(ctx, request.CRISocket)
+	case agentwire.Push:
+		return a.receiveProgram(ctx, request.Program, request.Size, body)
+	case agentwire.NewKeys:
+		answer.SigningRequests, err = a.newKeys(ctx, request.Paths)
+		return err
+	case agentwire.Ensure:
+		return a.ensure(ctx, request.Ensure)
+	case agentwire.Await:
+		return a.await(ctx, request.Await)
+	case agentwire.Confirm:
+		return a.confirm(ctx, request.Service, request.RestartHash)
+	case agentwire.Remove:
+		return a.remove(ctx, request.Service)
+	case agentwire.SetAside:
+		return a.setAside(ctx, request.Volume)
+	case agentwire.Reset:
+		return a.reset(ctx)
+	}
+	return fmt.Errorf("unknown call %q", request.Call)
+}
