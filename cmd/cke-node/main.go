@@ -10,6 +10,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/slipway-k8s/slipway/internal/agent"
 )
 
 const usage = `Usage: cke-node COMMAND [FLAGS]
@@ -41,6 +43,8 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	var err error
 	switch command := args[0]; command {
+	case "agent":
+		return agent.Main(args[1:], stdin, stdout, stderr)
 	case "rivers":
 		err = runRivers(args[1:], stderr)
 	case "network":
