@@ -8,10 +8,13 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 
+	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
@@ -52,6 +55,9 @@ func (s *server) startEtcd(ctx context.Context, dataDir string) (err error) {
 			err = fmt.Errorf("start etcd in %s: %w; check the free space, and restore the folder from a backup if it is damaged", dataDir, err)
 		}
 	}()
+	if err := checkDatabase(datadir.ToBackendFileName(dataDir)); err != nil {
+		return err
+	}
 	if s.etcd, err = embed.StartEtcd(etcdConfig(dataDir)); err != nil {
 		return err
 	}
@@ -67,6 +73,18 @@ func (s *server) startEtcd(ctx context.Context, dataDir string) (err error) {
 		_, _ = s.etcd.Server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: kv.Rev() - keptRevisions})
 	}
 	return nil
+}
+
+// checkDatabase finds what would make etcd panic in a goroutine of its own, where nobody can recover.
+func checkDatabase(path string) error {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: 5 * time.Second})
+	if err != nil {
+		return err
+	}
+	return db.Close()
 }
 
 func etcdConfig(dataDir string) *embed.Config {

@@ -1,0 +1,66 @@
+package pki
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/internal/store"
+)
+
+func TestOneKeyForLife(t *testing.T) {
+	ctx, s, path := t.Context(), openStore(t), newKeyPath(t)
+	if _, err := OpenExisting(ctx, s, path); !errors.Is(err, store.ErrNotFound) {
+		t.Fatalf("OpenExisting: %v", err)
+	}
+	var group errgroup.Group
+	for range 8 {
+		group.Go(func() error { _, err := Open(ctx, s, path); return err })
+	}
+	check(t, group.Wait())
+	if mode, files := must(os.Stat(path)).Mode(), must(os.ReadDir(filepath.Dir(path))); mode != 0o600 || len(files) != 1 {
+		t.Errorf("mode %s, files %v", mode, files)
+	}
+
+	other := newKeyPath(t)
+	_, err := Open(ctx, s, other)
+	wantError(t, err, "or from a backup, to "+other)
+	if _, err := os.Stat(other); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("another key was made: %v", err)
+	}
+	must(ensureKey(other))
+	_, err = Open(ctx, s, other)
+	wantError(t, err, other+" is not the key that seals this store")
+	check(t, os.WriteFile(other, nil, 0o600))
+	_, err = Open(ctx, s, other)
+	wantError(t, err, "is not a key file")
+	check(t, os.WriteFile(other, must(os.ReadFile(path)), 0o600))
+	if must(OpenExisting(ctx, s, other)).Identity() != must(s.Identity(ctx)) {
+		t.Error("the copy opens another identity")
+	}
+}
+
+func TestRacingMachinesHaveOneWinner(t *testing.T) {
+	s := openStore(t)
+	var group errgroup.Group
+	var winners atomic.Int32
+	for range 8 {
+		path := newKeyPath(t)
+		group.Go(func() error {
+			_, err := Open(t.Context(), s, path)
+			if err == nil {
+				winners.Add(1)
+			}
+			return err
+		})
+	}
+	wantError(t, group.Wait(), "copy the key file")
+	if winners.Load() != 1 {
+		t.Errorf("%d winners", winners.Load())
+	}
+}
