@@ -70,6 +70,12 @@ func validate(spec service.Spec) error {
 	for _, p := range paths(spec) {
 		errs = append(errs, CheckPath(p))
 	}
+	for _, b := range spec.Binds {
+		// systemd 257 takes such a unit, and then fails every start with "Failed to deserialize".
+		if path.Clean(b.Source) != path.Clean(b.Destination) && strings.ContainsAny(b.Source+b.Destination, `"'`) {
+			refuse("systemd cannot bind %q to %q: use paths without quotation marks", b.Source, b.Destination)
+		}
+	}
 	// Values are left out of these errors, since they may be secret.
 	for i, arg := range slices.Concat(spec.Args, spec.ExtraArgs) {
 		if !isText(arg) {

@@ -1,0 +1,269 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/agentclient"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/unitfile"
+)
+
+var testSecrets = map[service.Secret][]byte{service.ServiceAccountKey: []byte("hush-secret")}
+
+// installed returns a node that runs a confirmed service with one of everything.
+func installed(t *testing.T) (*testNode, *agentclient.Client, service.Spec) {
+	t.Helper()
+	n := newTestNode(t)
+	c := n.claimed()
+	n.put("/proc/sys/net/ipv4/ip_forward", "0\n")
+	tool := push(t, c, "tool", []byte("a tool"))
+	tool.Link, tool.CopyTo = true, "/opt/cni/bin/tool"
+	spec := service.Spec{
+		Name: "web", Generation: service.Generation{Number: 1},
+		Programs: []service.Program{{Name: "cke-node", Version: "1", Self: true}, tool},
+		Env:      map[string]string{"TOKEN": "hush-env"},
+		Dirs:     []service.Dir{{Path: "/srv/web", Mode: 0o700}},
+		Files: []service.File{
+			{Path: "/etc/web/config", Mode: 0o644, Content: "hush-config", Private: true},
+			{Path: "/etc/web/live", Mode: 0o644, Content: "live", Live: true},
+			{Path: "/etc/web/secret", Mode: 0o600, Secret: service.ServiceAccountKey, SecretDigest: service.Digest(testSecrets[service.ServiceAccountKey])},
+		},
+		Certificates: []service.Certificate{{Path: "/etc/web/tls"}},
+		Modules:      []string{"built_in"},
+		Sysctls:      map[string]string{"net.ipv4.ip_forward": "1"},
+	}
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Secrets: testSecrets, Issued: issue(t, c, "/etc/web/tls")}))
+	must(t, c.Confirm(t.Context(), spec.Name, spec.Hashes().Restart))
+	return n, c, spec
+}
+
+func TestEnsureInstallsAndThenWritesNothing(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	n, c, spec := installed(t)
+	status := c.Report().Services["web"]
+	if !status.Healthy || !status.Confirmed || status.RestartPending || status.Drift != nil || status.Hashes != spec.Hashes() {
+		t.Errorf("%+v", status)
+	}
+	for path, want := range map[string]os.FileMode{
+		"/etc/web": 0o755, "/etc/web/config": 0o644, "/etc/web/tls.key": 0o600, "/srv/web": 0o700, "/opt/cni/bin/tool": 0o755,
+		service.StateRoot: 0o755, service.VolumeRoot: 0o755, recordPath("web"): 0o600, unitfile.EnvPath("web"): 0o600,
+	} {
+		if info, err := os.Stat(n.at(path)); err != nil || info.Mode().Perm() != want {
+			t.Errorf("%s should have mode %o: %v, %v", path, want, info, err)
+		}
+	}
+	if strings.Contains(n.read(recordPath("web"))+n.read(unitfile.UnitPath("web")), "hush") {
+		t.Error("the record or the unit holds a secret")
+	}
+	if got := n.read("/proc/sys/net/ipv4/ip_forward"); got != "1\n" {
+		t.Errorf("the sysctl is %q", got)
+	}
+
+	before, report := n.stamps(), c.Report()
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec}))
+	must(t, c.Confirm(t.Context(), spec.Name, spec.Hashes().Restart))
+	n.connect(leader(1))
+	if diff := cmp.Diff(before, n.stamps()); diff != "" || c.Report() != report {
+		t.Errorf("a repeat changed the node or its report:\n%s", diff)
+	}
+	if got := n.fake.counts(); got != [2]int{1, 0} {
+		t.Errorf("starts and reloads: %v", got)
+	}
+}
+
+func TestDriftIsSeenAndRepaired(t *testing.T) {
+	edit := func(path string) error { return os.WriteFile(path, []byte("edited"), 0o644) }
+	loosen := func(path string) error { return os.Chmod(path, 0o666) }
+	for _, test := range []struct {
+		path    string
+		harm    func(string) error
+		drift   string
+		restart bool
+	}{
+		{"/etc/web/config", edit, "/etc/web/config was edited", true},
+		{"/etc/web/config", loosen, "has mode 0666, not 0644", false},
+		{"/etc/web/live", os.Remove, "/etc/web/live is missing", false},
+		{"/etc/web/secret", os.Remove, "is missing", true},
+		{"/etc/web/tls.key", loosen, "has mode 0666, not 0600", false},
+		{"/srv/web", os.Remove, "is missing", false},
+		{"/opt/cni/bin/tool", os.Remove, "is missing", false},
+		{service.LinkDir + "/tool", os.Remove, "does not lead to", false},
+		{selfDir + "/1/cke-node", edit, "is missing or damaged", true},
+		{unitfile.UnitPath("web"), edit, "was edited", true},
+		{unitfile.EnvPath("web"), edit, "was edited", true},
+		{unitfile.WantsPath("web"), os.Remove, "is not enabled", false},
+		{recordPath("web"), edit, "was not finished", true},
+	} {
+		t.Run(test.path, func(t *testing.T) {
+			n, c, spec := installed(t)
+			must(t, test.harm(n.at(test.path)))
+			if drift := probed(t, c, "web").Drift; len(drift) != 1 || !strings.Contains(drift[0], test.drift) {
+				t.Errorf("drift: %q", drift)
+			}
+			must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Secrets: testSecrets}))
+			if status := c.Report().Services["web"]; status.Drift != nil || status.RestartPending != test.restart || n.fake.counts()[0] != 1 {
+				t.Errorf("after the repair: %+v", status)
+			}
+			must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Restart: true}))
+			if c.Report().Services["web"].RestartPending {
+				t.Error("a restart is still pending")
+			}
+		})
+	}
+}
+
+// changed differs from spec in a program, the unit, a file and the list of files.
+func changed(spec service.Spec) service.Spec {
+	spec.Generation.Number++
+	spec.Args = []string{"--new"}
+	spec.Programs = []service.Program{{Name: "cke-node", Version: "2", Self: true}}
+	spec.Files = []service.File{{Path: "/etc/web/config", Mode: 0o644, Content: "new"}, {Path: "/etc/web/more/file", Mode: 0o644}}
+	return spec
+}
+
+func TestEnsureMayBeCutOffAfterAnyStep(t *testing.T) {
+	for cut, total := 0, 0; cut <= total; cut++ {
+		n, c, old := installed(t)
+		request := agentapi.Ensure{Spec: changed(old), Issued: issue(t, c, "/etc/web/tls")}
+		generated, err := unitfile.Render(request.Spec)
+		must(t, err)
+		plan, err := n.planChange(request, generated, owner{})
+		must(t, err)
+		total = len(plan.steps)
+		must(t, n.save(plan.record))
+		for _, step := range plan.steps[:cut] {
+			must(t, step(t.Context()))
+		}
+		// A process that starts now may have seen half of the change.
+		must(t, n.fake.restart(context.Background(), "cke-web.service"))
+
+		c = n.connect(leader(2))
+		if status := c.Report().Services["web"]; status.Drift == nil || !status.RestartPending || status.Confirmed {
+			t.Errorf("cut off after %d steps: %+v", cut, status)
+		}
+		must(t, c.Ensure(t.Context(), request))
+		status := c.Report().Services["web"]
+		if status.Drift != nil || !status.RestartPending || status.Certificates[0].Problem != "" || n.fake.counts()[1] != 1 {
+			t.Errorf("resumed after %d steps: %+v, %v", cut, status, n.fake.counts())
+		}
+		for _, gone := range []string{"/etc/web/live", "/etc/web/secret", "/opt/cni/bin/tool", service.LinkDir + "/tool"} {
+			if n.exists(gone) {
+				t.Errorf("resumed after %d steps: %s stays", cut, gone)
+			}
+		}
+	}
+}
+
+func TestAFailedReloadShowsAsDrift(t *testing.T) {
+	n, c, old := installed(t)
+	n.fake.with(func() { n.fake.failing = errors.New("no reload") })
+	wantError(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: changed(old), Restart: true}), "no reload")
+	if status := c.Report().Services["web"]; status.Drift == nil || !status.RestartPending {
+		t.Errorf("%+v", status)
+	}
+}
+
+func TestARequestThatCannotBeMetChangesNothing(t *testing.T) {
+	n, c, spec := installed(t)
+	before := n.stamps()
+	for want, spoil := range map[string]func(*agentapi.Ensure){
+		"must be pushed first": func(e *agentapi.Ensure) { e.Spec.Programs[0] = service.Program{Name: "x", Digest: service.Digest(nil)} },
+		"was not sent":         func(e *agentapi.Ensure) { e.Spec.Files[0].Secret = service.EncryptionConfig },
+		"no certificate":       func(e *agentapi.Ensure) { e.Spec.Certificates = []service.Certificate{{Path: "/etc/other"}} },
+		"fits no key":          func(e *agentapi.Ensure) { e.Issued = map[string][]byte{"/etc/web/tls": []byte("junk")} },
+		"absolute path":        func(e *agentapi.Ensure) { e.Spec.Files[0].Path = "/../x" },
+	} {
+		request := agentapi.Ensure{Spec: changed(spec), Restart: true}
+		spoil(&request)
+		wantError(t, c.Ensure(t.Context(), request), want)
+	}
+	if diff := cmp.Diff(before, n.stamps()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestProvenFollowsWhatWasConfirmed(t *testing.T) {
+	_, c, spec := installed(t)
+	expect := func(spec service.Spec, confirmed bool, proven int64) {
+		t.Helper()
+		must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Secrets: testSecrets}))
+		if status := c.Report().Services["web"]; status.Confirmed != confirmed || status.Proven.Number != proven {
+			t.Errorf("%+v", status)
+		}
+	}
+	spec.Generation.Number, spec.Files[1].Content = 2, "a live change"
+	expect(spec, true, 2)
+	expect(changed(spec), false, 2)
+	wantError(t, c.Confirm(t.Context(), "web", spec.Hashes().Restart), "was changed")
+	expect(spec, true, 2)
+}
+
+func TestRemoveLeavesWhatOthersNeed(t *testing.T) {
+	n, c, spec := installed(t)
+	plugin := push(t, c, "plugin", []byte("the same plugin"))
+	plugin.CopyTo = "/opt/cni/bin/plugin"
+	n.put(plugin.CopyTo, "the same plugin")
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: service.Spec{Name: "other", Programs: []service.Program{plugin}, Files: spec.Files[1:2]}}))
+	for range 2 {
+		must(t, c.Remove(t.Context(), "web"))
+	}
+	if left, _ := n.list("/etc/web"); !slices.Equal(left, []string{"live"}) || !n.exists("/srv/web") || n.exists("/opt/cni/bin/tool") {
+		t.Errorf("after Remove: %v", slices.Sorted(maps.Keys(n.stamps())))
+	}
+	must(t, c.Remove(t.Context(), "other"))
+	if n.exists("/etc/web/live") || !n.exists(plugin.CopyTo) || len(c.Report().Services) > 0 {
+		t.Errorf("after the second Remove: %v", slices.Sorted(maps.Keys(n.stamps())))
+	}
+}
+
+func TestResetLeavesOnlyWhatIsNotSlipways(t *testing.T) {
+	n, c, spec := installed(t)
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: service.Spec{Name: service.Kubelet, Programs: spec.Programs[:1]}}))
+	must(t, c.Remove(t.Context(), service.Kubelet))
+	for _, path := range []string{"/srv/web/users", containerdRoot + "/hosts", kubeletRoot + "/pods/x", service.VolumeRoot + "/etcd/member/wal/0.wal"} {
+		n.put(path, "")
+	}
+	for range 2 {
+		must(t, c.Reset(t.Context()))
+	}
+	want := []string{"/cke-node", "/proc/sys/net/ipv4/ip_forward", "/srv/web/users", containerdRoot + "/hosts"}
+	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(n.stamps()))); diff != "" {
+		t.Error(diff)
+	}
+	if c.Report().Claimed || n.exists(service.StateRoot) || n.exists("/etc/web") {
+		t.Errorf("a claim or a folder stays: %+v", c.Report())
+	}
+	must(t, c.Claim(t.Context(), ""))
+}
+
+func TestSetAsideEtcdData(t *testing.T) {
+	n, c, spec := installed(t)
+	const log, aside = service.VolumeRoot + "/etcd/member/wal/0.wal", service.VolumeRoot + "/.etcd.set-aside/member/wal/0.wal"
+	n.put(log, "first")
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: service.Spec{Name: service.Etcd, Programs: spec.Programs[:1]}}))
+	wantError(t, c.SetAsideEtcdData(t.Context(), "etcd"), "is installed")
+	wantError(t, c.SetAsideEtcdData(t.Context(), ".."), "is not a name")
+	if got := c.Report().EtcdData; !slices.Equal(got, []string{"etcd"}) {
+		t.Errorf("EtcdData: %v", got)
+	}
+	must(t, c.Remove(t.Context(), service.Etcd))
+	for _, data := range []string{"first", "second"} {
+		n.put(log, data)
+		must(t, c.SetAsideEtcdData(t.Context(), "etcd"))
+		must(t, n.makePath(service.VolumeRoot+"/etcd"))
+		must(t, c.SetAsideEtcdData(t.Context(), "etcd"))
+		if n.read(aside) != data || c.Report().EtcdData != nil {
+			t.Errorf("set aside %q, and reports %v", n.read(aside), c.Report().EtcdData)
+		}
+	}
+}
