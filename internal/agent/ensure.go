@@ -38,6 +38,22 @@ func (a *agent) ensure(ctx context.Context, request agentapi.Ensure) error {
 	})
 }
 
+func (a *agent) restart(ctx context.Context, name service.Name) error {
+	return a.withService(ctx, name, func() error {
+		err := a.fence.change(ctx, func() error {
+			if !a.exists(recordPath(name)) {
+				return fmt.Errorf("%s is not installed", name.Unit())
+			}
+			a.observer.expect(name)
+			return a.systemd.restart(ctx, name.Unit())
+		})
+		if err != nil {
+			return err
+		}
+		return a.awaitStart(ctx, name)
+	})
+}
+
 // install makes all of a service but its process as the request says, and returns its unit as it is then.
 func (m *machine) install(ctx context.Context, request agentapi.Ensure, generated []service.File) (unit, error) {
 	name := request.Spec.Name

@@ -135,6 +135,10 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 		return a.remove(ctx, request.Service)
 	case agentwire.SetAside:
 		return a.setAside(ctx, request.Volume)
+	case agentwire.DeleteData:
+		return a.deleteData(ctx, request.Volume)
+	case agentwire.Restart:
+		return a.restart(ctx, request.Service)
 	case agentwire.Reset:
 		return a.reset(ctx)
 	}

@@ -38,6 +38,21 @@ func (m *machine) etcdData() ([]string, error) {
 }
 
 func (a *agent) setAside(ctx context.Context, volume string) error {
+	return a.withIdleVolume(ctx, volume, a.moveAside)
+}
+
+// deleteData sets the data aside first, so that a deletion that is cut off leaves nothing that looks like a member.
+func (a *agent) deleteData(ctx context.Context, volume string) error {
+	return a.withIdleVolume(ctx, volume, func(data, aside string) error {
+		if err := a.moveAside(data, aside); err != nil {
+			return err
+		}
+		return a.wipe(aside)
+	})
+}
+
+// withIdleVolume runs a change on a data folder that no etcd is using, given that folder and where it is set aside.
+func (a *agent) withIdleVolume(ctx context.Context, volume string, change func(data, aside string) error) error {
 	if err := unitfile.CheckName("volume", volume); err != nil {
 		return err
 	}
@@ -47,22 +62,26 @@ func (a *agent) setAside(ctx context.Context, volume string) error {
 			if a.exists(recordPath(service.Etcd)) {
 				return fmt.Errorf("%s stays where it is while %s is installed", data, service.Etcd.Unit())
 			}
-			// A repeated call must not replace the data with nothing.
-			if names, err := a.list(data); err != nil || !slices.Contains(names, "member") {
-				return err
-			}
 			if a.isRootOfItsOwn(data) {
-				data, aside = path.Join(data, "member"), path.Join(data, ".member.set-aside")
+				return change(path.Join(data, "member"), path.Join(data, ".member.set-aside"))
 			}
-			if err := a.wipe(aside); err != nil {
-				return err
-			}
-			if err := os.Rename(a.at(data), a.at(aside)); err != nil {
-				return err
-			}
-			return atomicfile.SyncDir(a.at(path.Dir(aside)))
+			return change(data, aside)
 		})
 	})
+}
+
+func (m *machine) moveAside(data, aside string) error {
+	// A repeated call must not replace the data with nothing.
+	if names, err := m.list(data); err != nil || len(names) == 0 {
+		return err
+	}
+	if err := m.wipe(aside); err != nil {
+		return err
+	}
+	if err := os.Rename(m.at(data), m.at(aside)); err != nil {
+		return err
+	}
+	return atomicfile.SyncDir(m.at(path.Dir(aside)))
 }
 
 // handOver gives an account what is in a data folder that someone restored as root.

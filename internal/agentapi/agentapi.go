@@ -102,6 +102,8 @@ type Node interface {
 	NewKeys(ctx context.Context, paths []string) (map[string][]byte, error)
 	// Ensure returns once the process has been started. It fails with a *service.Failure if systemd cannot start it.
 	Ensure(ctx context.Context, request Ensure) error
+	// Restart restarts an installed service as it is.
+	Restart(ctx context.Context, name service.Name) error
 	// Await fails with a *service.Failure if the service keeps exiting or its time runs out.
 	Await(ctx context.Context, request Await) error
 	// Confirm records that the installed Spec works, unless its Restart hash is no longer the one given.
@@ -110,6 +112,8 @@ type Node interface {
 	Remove(ctx context.Context, name service.Name) error
 	// SetAsideEtcdData renames a data folder, replacing the one set aside before. It refuses while etcd is installed.
 	SetAsideEtcdData(ctx context.Context, volume string) error
+	// DeleteEtcdData deletes a data folder and what was set aside of it. It refuses while etcd is installed.
+	DeleteEtcdData(ctx context.Context, volume string) error
 	// Reset ends all pods and takes away all that Slipway put on the node, etcd's data too. The claim goes last.
 	Reset(ctx context.Context) error
 }

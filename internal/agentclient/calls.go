@@ -66,6 +66,16 @@ func (c *Client) SetAsideEtcdData(ctx context.Context, volume string) error {
 	return c.do(ctx, agentwire.Request{Call: agentwire.SetAside, Timeout: quickCall, Volume: volume})
 }
 
+// DeleteEtcdData implements agentapi.Node.
+func (c *Client) DeleteEtcdData(ctx context.Context, volume string) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.DeleteData, Timeout: resetCall, Volume: volume})
+}
+
+// Restart implements agentapi.Node.
+func (c *Client) Restart(ctx context.Context, name service.Name) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Restart, Timeout: unitCall, Service: name})
+}
+
 // Reset implements agentapi.Node.
 func (c *Client) Reset(ctx context.Context) error {
 	return c.do(ctx, agentwire.Request{Call: agentwire.Reset, Timeout: resetCall})

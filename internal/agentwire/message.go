@@ -31,16 +31,18 @@ const (
 	// Push is followed by the program's content.
 	Push Call = "push"
 	// Dial turns its stream into a tunnel after the Answer.
-	Dial     Call = "dial"
-	Probe    Call = "probe"
-	Claim    Call = "claim"
-	NewKeys  Call = "new-keys"
-	Ensure   Call = "ensure"
-	Await    Call = "await"
-	Confirm  Call = "confirm"
-	Remove   Call = "remove"
-	SetAside Call = "set-aside"
-	Reset    Call = "reset"
+	Dial       Call = "dial"
+	Probe      Call = "probe"
+	Claim      Call = "claim"
+	NewKeys    Call = "new-keys"
+	Ensure     Call = "ensure"
+	Await      Call = "await"
+	Confirm    Call = "confirm"
+	Remove     Call = "remove"
+	SetAside   Call = "set-aside"
+	Restart    Call = "restart"
+	DeleteData Call = "delete-data"
+	Reset      Call = "reset"
 )
 
 // Request holds a Call and the fields that it uses.

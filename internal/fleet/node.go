@@ -63,6 +63,14 @@ func (n node) SetAsideEtcdData(ctx context.Context, volume string) error {
 	return n.call(func(a agent) error { return a.SetAsideEtcdData(ctx, volume) })
 }
 
+func (n node) DeleteEtcdData(ctx context.Context, volume string) error {
+	return n.call(func(a agent) error { return a.DeleteEtcdData(ctx, volume) })
+}
+
+func (n node) Restart(ctx context.Context, name service.Name) error {
+	return n.call(func(a agent) error { return a.Restart(ctx, name) })
+}
+
 func (n node) Reset(ctx context.Context) error {
 	return n.call(func(a agent) error { return a.Reset(ctx) })
 }

@@ -21,6 +21,19 @@ const (
 	fairChance = 20 * time.Second
 )
 
+// AwaitNode waits for a Node to exist, and reports whether it does. It fails if that cannot be told.
+func (c *Client) AwaitNode(ctx context.Context, name string, timeout time.Duration) (bool, error) {
+	for deadline := time.Now().Add(timeout); ; {
+		missing, err := c.kubeletLacks(name, true, false)
+		if err == nil && missing == "" || time.Now().After(deadline) {
+			return err == nil && missing == "", err
+		}
+		if !sleep(ctx, leasePause/4) {
+			return false, fmt.Errorf("wait for Node %s: %w", name, ctx.Err())
+		}
+	}
+}
+
 // AwaitKubelet waits until the node's kubelet renews its Lease and, if ready is set, the Node is Ready.
 // It fails with a *service.Failure if the API server answers and the kubelet does not show up in time.
 func (c *Client) AwaitKubelet(ctx context.Context, name string, ready bool, timeout time.Duration) error {

@@ -31,6 +31,9 @@ const (
 	NodeDNS           Name = "node-dns"
 )
 
+// All lists every service.
+var All = []Name{Containerd, Images, Rivers, EtcdRivers, Etcd, APIServer, ControllerManager, Scheduler, Kubelet, Proxy, PodNetwork, NodeDNS}
+
 // Unit is the service's systemd unit.
 func (n Name) Unit() string { return "cke-" + string(n) + ".service" }
 

@@ -74,10 +74,8 @@ type Settings struct {
 // Bootstrap is the one creation of the cluster's etcd. No API server starts before it is Done.
 type Bootstrap struct {
 	Members []string `json:"members"`
-	// Attempt rises when a creation that can never finish is begun again.
-	Attempt int    `json:"attempt"`
-	Volume  string `json:"volume"`
-	Done    bool   `json:"done"`
+	Volume  string   `json:"volume"`
+	Done    bool     `json:"done"`
 }
 
 // Member is a node that Slipway has taken in. It outlasts the node's entry in the cluster file,
@@ -87,8 +85,10 @@ type Member struct {
 	Hostname  string       `json:"hostname,omitempty"`
 	User      string       `json:"user"`
 	PodSubnet netip.Prefix `json:"pod_subnet,omitzero"`
-	// LeftAt is when the node was first missed from the cluster file.
-	LeftAt time.Time `json:"left_at,omitzero"`
+	// ControlPlane stays true until the node has been seen without etcd and an API server.
+	ControlPlane bool `json:"control_plane,omitempty"`
+	// DetachedAt is set once a node that left the cluster file has lost its Node object, and only cleaning it remains.
+	DetachedAt time.Time `json:"detached_at,omitzero"`
 }
 
 // Node is the member as a worker's entry in a cluster file.

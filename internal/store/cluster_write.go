@@ -124,6 +124,11 @@ func (s *Store) forget(ctx context.Context, t tip) (bool, error) {
 	if err := w.archiveForeign(ctx); err != nil {
 		return false, err
 	}
+	renewal, err := s.renewClusterID(ctx)
+	if err != nil {
+		return false, err
+	}
+	w.ops = append(w.ops, renewal...)
 	w.ops = append(w.ops, clientv3.OpDelete(clusterKey), clientv3.OpDelete(statusKey), clientv3.OpDelete(reportKey),
 		clientv3.OpDelete(reportChunkPrefix, clientv3.WithPrefix()), clientv3.OpDelete(state.Prefix, clientv3.WithPrefix()), deleteOwnKeys())
 	return w.commit(ctx, head{entry: entry{Generation: t.lastGeneration()}})

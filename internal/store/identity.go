@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -28,9 +29,7 @@ func (s *Store) Identity(ctx context.Context) (Identity, error) {
 
 // CreateIdentity makes the identity unless there is one, and returns the one that is stored now.
 func (s *Store) CreateIdentity(ctx context.Context, keyFingerprint string) (Identity, error) {
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	encoded, err := json.Marshal(Identity{ClusterID: hex.EncodeToString(id[:]), Epoch: firstEpoch, KeyFingerprint: keyFingerprint})
+	encoded, err := json.Marshal(Identity{ClusterID: newClusterID(), Epoch: firstEpoch, KeyFingerprint: keyFingerprint})
 	if err != nil {
 		return Identity{}, err
 	}
@@ -40,4 +39,23 @@ func (s *Store) CreateIdentity(ctx context.Context, keyFingerprint string) (Iden
 		return Identity{}, err
 	}
 	return decode[Identity](oneAt(done, 1))
+}
+
+func newClusterID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return hex.EncodeToString(id[:])
+}
+
+// renewClusterID makes strangers of the hosts that a forgotten cluster left behind, so that their etcd can never mix with the next one's.
+func (s *Store) renewClusterID(ctx context.Context) ([]clientv3.Op, error) {
+	identity, err := s.Identity(ctx)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	identity.ClusterID = newClusterID()
+	encoded, err := json.Marshal(identity)
+	return []clientv3.Op{clientv3.OpPut(identityKey, string(encoded))}, err
 }

@@ -82,6 +82,8 @@ type Kube interface {
 	Apply(ctx context.Context, ref observed.ObjectRef, manifest []byte) (state.Object, error)
 	// MarkNode replaces a Node's marks, and sets its pod range if that is given. It does nothing if the Node is no longer at resourceVersion.
 	MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podCIDR string) error
+	// AwaitNode waits for a Node to exist, and reports whether it does.
+	AwaitNode(ctx context.Context, name string, timeout time.Duration) (bool, error)
 	// AwaitKubelet waits until the node's kubelet renews its Lease and, if ready is set, the Node is Ready.
 	// It fails with a *service.Failure if the API server answers and the kubelet does not show up in time.
 	AwaitKubelet(ctx context.Context, name string, ready bool, timeout time.Duration) error
@@ -92,6 +94,3 @@ type Kube interface {
 	// DeleteNode deletes the Node, if it still has that UID.
 	DeleteNode(ctx context.Context, name, uid string) error
 }
-
-// CordonAnnotation is on a Node, with the value "true", while the cordon is Slipway's own.
-const CordonAnnotation = observed.CordonAnnotation

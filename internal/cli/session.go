@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/config"
+	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/server"
+)
+
+const (
+	defaultConcurrentUpdates = 10
+	// leaseTTL is short, because a command is killed more often than a daemon, and holds up the next one this long.
+	leaseTTL = 10 * time.Second
+	// passInterval is only the fallback, for a change that wakes nobody.
+	passInterval = 5 * time.Second
+)
+
+var errNoCluster = fmt.Errorf("%w: no cluster is stored; run `ckecli apply FILE`", store.ErrNotFound)
+
+// session is a command's use of the store.
+type session struct {
+	*app
+	config config.Config
+	store  *store.Store
+}
+
+func (a *app) withStore(ctx context.Context, run func(*session) error) error {
+	cfg, err := config.Load(a.configPath, a.stateDir)
+	if err != nil {
+		return err
+	}
+	for _, warning := range cfg.Warnings {
+		a.line(markWarning, "%s", warning)
+	}
+	s, err := store.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }() // Every write was acknowledged before.
+	return run(&session{app: a, config: cfg, store: s})
+}
+
+// onStore makes the body of a command that needs the store from its start.
+func (a *app) onStore(run func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
+	return func(c *cobra.Command, args []string) error {
+		return a.withStore(c.Context(), func(s *session) error { return run(c.Context(), s, args) })
+	}
+}
+
+// readCluster is ReadState for a command that needs a cluster.
+func (s *session) readCluster(ctx context.Context) (*state.State, error) {
+	st, err := s.store.ReadState(ctx)
+	if err == nil && st.Cluster == nil {
+		return nil, errNoCluster
+	}
+	return st, err
+}
+
+func (s *session) serverOptions(authority *pki.Authority) server.Options {
+	return server.Options{
+		Store: s.store, Authority: authority, CacheDir: filepath.Join(s.config.StateDir, "artifacts"),
+		Interval: passInterval, MaxConcurrentUpdates: defaultConcurrentUpdates, Log: s.log,
+	}
+}
+
+// inspect looks at the cluster as if st were stored, and changes nothing.
+func (s *session) inspect(ctx context.Context, st *state.State) (slipway.ClusterStatus, error) {
+	authority, err := pki.OpenExisting(ctx, s.store, s.config.KeyFile)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return slipway.ClusterStatus{}, err
+	}
+	s.setLive("looking at the cluster")
+	defer s.setLive("")
+	status, err := server.Inspect(ctx, s.serverOptions(authority), st)
+	// A look that was cut short would show every node as unknown.
+	return status, cmp.Or(ctx.Err(), err)
+}
+
+func hostName() string {
+	host, _ := os.Hostname()
+	return cmp.Or(host, "unknown")
+}
+
+// author is user@host, naming the person behind sudo.
+func author() string {
+	name := os.Getenv("SUDO_USER")
+	if current, err := user.Current(); name == "" && err == nil {
+		name = current.Username
+	}
+	return cmp.Or(name, strconv.Itoa(os.Getuid())) + "@" + hostName()
+}

@@ -1,0 +1,170 @@
+// Package daemon is the program cke: it serves the HTTP API, campaigns, and runs the controller while it leads.
+//
+// It exits 0 after SIGINT or SIGTERM, having resigned, and 1 on any fatal error, lost leadership included.
+// Importing it takes those two signals over, so only cmd/cke may.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	welllog "github.com/cybozu-go/log"
+	"github.com/cybozu-go/well"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/slipway-k8s/slipway/internal/config"
+	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/internal/version"
+	"github.com/slipway-k8s/slipway/server"
+)
+
+// stopGrace is how long operations have to record that they were cut off, and HTTP requests to end.
+const stopGrace = 500 * time.Millisecond
+
+// Run runs the daemon and returns its exit code. A process may call it once.
+func Run(args []string, stdout, stderr io.Writer) int {
+	var d daemon
+	command := &cobra.Command{
+		Use:     "cke",
+		Short:   "Keep a Kubernetes cluster as its stored cluster file describes it",
+		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(*cobra.Command, []string) error { return d.run(stderr) },
+	}
+	d.register(command.Flags())
+	command.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
+	command.SetOut(stdout)
+	command.SetErr(stderr)
+	err := command.Execute()
+	if err == nil {
+		return 0
+	}
+	if d.logger != nil {
+		d.logger.Error("exiting", "error", err)
+	}
+	if d.logger == nil || d.log.File != "" || !d.logger.Enabled(context.Background(), slog.LevelError) {
+		_, _ = fmt.Fprintln(stderr, "Error:", err)
+	}
+	return 1
+}
+
+type daemon struct {
+	flags
+	logger  *slog.Logger
+	leading atomic.Bool
+}
+
+func (d *daemon) run(stderr io.Writer) error {
+	// well would carry on for 5 s after a signal, and the successor would wait as long.
+	if err := os.Setenv("CANCELLATION_DELAY_SECONDS", "0"); err != nil {
+		return err
+	}
+	if err := d.check(); err != nil {
+		return err
+	}
+	if err := d.openLog(stderr); err != nil {
+		return err
+	}
+	well.Go(d.serve)
+	if err := well.Wait(); !well.IsSignaled(err) {
+		return err
+	}
+	d.logger.Info("stopped by a signal")
+	return nil
+}
+
+func (d *daemon) openLog(w io.Writer) (err error) {
+	if d.log.File != "" {
+		if w, err = welllog.NewFileReopener(d.log.File, syscall.SIGUSR1); err != nil {
+			return fmt.Errorf("--logfile: %w", err)
+		}
+	}
+	if d.logger, err = d.log.New(w, "cke"); err != nil {
+		return err
+	}
+	klog.SetSlogLogger(d.logger)
+	welllog.DefaultLogger().SetOutput(debugWriter{d.logger})
+	return nil
+}
+
+// debugWriter takes well's lines, which are mostly one for each HTTP request.
+type debugWriter struct{ logger *slog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.logger.Debug(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+func (d *daemon) serve(ctx context.Context) error {
+	cfg, err := config.Load(d.config, d.stateDir)
+	if err != nil {
+		return err
+	}
+	for _, warning := range cfg.Warnings {
+		d.logger.Warn(warning)
+	}
+	s, err := store.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }()
+	authority, err := pki.Open(ctx, s, cfg.KeyFile)
+	if err != nil {
+		return err
+	}
+	if err := d.serveHTTP(s); err != nil {
+		return err
+	}
+	if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
+		d.logger.Warn("cannot tell systemd that the daemon is ready", "error", err)
+	}
+	return d.lead(ctx, server.Options{
+		Store: s, Authority: authority, CacheDir: filepath.Join(cfg.StateDir, "artifacts"),
+		Interval: d.interval, MaxConcurrentUpdates: d.maxConcurrentUpdates, Log: d.logger,
+	})
+}
+
+func (d *daemon) serveHTTP(s *store.Store) error {
+	listener, err := net.Listen("tcp", d.http)
+	if err != nil {
+		return fmt.Errorf("serve the HTTP API: %w; choose another address with --http", err)
+	}
+	api := server.API{Store: s, Leading: d.leading.Load, RequestID: func(ctx context.Context) string {
+		id, _ := ctx.Value(well.RequestIDContextKey).(string)
+		return id
+	}}
+	d.logger.Info("serving", "address", listener.Addr().String(), "version", version.Version)
+	httpServer := &well.HTTPServer{Server: &http.Server{Handler: api.Handler(), ReadHeaderTimeout: 10 * time.Second}, ShutdownTimeout: stopGrace}
+	return httpServer.Serve(listener)
+}
+
+func (d *daemon) lead(ctx context.Context, options server.Options) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("find the name to campaign under: %w", err)
+	}
+	leadership, err := options.Store.Campaign(ctx, host, d.sessionTTL)
+	if err != nil {
+		return fmt.Errorf("campaign: %w", err)
+	}
+	defer leadership.Resign()
+	// An operation that is slow to stop must not hold the successor up; fencing keeps it harmless.
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, leadership.Resign) })()
+
+	d.leading.Store(true)
+	defer d.leading.Store(false)
+	d.logger.Info("leading")
+	return server.Lead(ctx, leadership, options)
+}

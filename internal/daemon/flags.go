@@ -1,0 +1,46 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/slipway-k8s/slipway/internal/cli/logging"
+	"github.com/slipway-k8s/slipway/internal/config"
+)
+
+type flags struct {
+	config, stateDir, http string
+	interval, sessionTTL   time.Duration
+	maxConcurrentUpdates   int
+	debugSabakan           bool
+	log                    logging.Flags
+}
+
+func (f *flags) register(set *pflag.FlagSet) {
+	set.StringVar(&f.config, "config", "", "the `file` that says where the store is (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")
+	set.StringVar(&f.stateDir, "state-dir", "", "the `folder` of the embedded store, its key and caches (default $CKE_STATE_DIR, or /var/lib/cke for root)")
+	set.StringVar(&f.http, "http", "0.0.0.0:10180", "the `address` of /version, /health and /metrics")
+	set.DurationVar(&f.interval, "interval", time.Minute, "the longest pause between passes; a change starts one at once")
+	set.DurationVar(&f.sessionTTL, "session-ttl", time.Minute, "how long a dead leader holds the others up, with an external etcd")
+	set.IntVar(&f.maxConcurrentUpdates, "max-concurrent-updates", 10, "the most workers that a rollout changes at once")
+	set.Duration("certs-gc-interval", time.Hour, "has no effect: the built-in CAs keep no certificates to tidy")
+	set.BoolVar(&f.debugSabakan, "debug-sabakan", false, "refused: this version has no sabakan integration")
+	f.log.Register(set)
+}
+
+func (f *flags) check() error {
+	switch {
+	case f.interval <= 0:
+		return fmt.Errorf("--interval must be positive, not %s", f.interval)
+	case f.sessionTTL < time.Second:
+		return fmt.Errorf("--session-ttl must be at least 1s, not %s", f.sessionTTL)
+	case f.maxConcurrentUpdates < 1:
+		return fmt.Errorf("--max-concurrent-updates must be at least 1, not %d", f.maxConcurrentUpdates)
+	case f.debugSabakan:
+		return errors.New("--debug-sabakan: this version has no sabakan integration")
+	}
+	return nil
+}

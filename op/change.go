@@ -1,0 +1,100 @@
+package op
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// CheckChange says why next may not replace the stored cluster. Force overrides only the limits on
+// how many nodes may go at once, which guard against a truncated or mistaken file.
+func CheckChange(s *state.State, next *slipway.Cluster, force bool) error {
+	now := s.Cluster
+	if now == nil {
+		return nil
+	}
+	if now.Name != next.Name {
+		return fmt.Errorf("the file is for cluster %q, and this store holds cluster %q: correct name, or choose another store with --state-dir", next.Name, now.Name)
+	}
+	if s.Bootstrap == nil {
+		return nil
+	}
+	problems := fixedSettings(s, next)
+	if !force {
+		problems = append(problems, largeLosses(now, next)...)
+	}
+	return errors.Join(problems...)
+}
+
+// fixedSettings finds changes that would break the pods, tokens or data of a cluster that exists.
+func fixedSettings(s *state.State, next *slipway.Cluster) (problems []error) {
+	now := s.Cluster
+	keep := func(field, was, wanted string) {
+		if was != wanted {
+			problems = append(problems, fmt.Errorf("%s cannot change from %q to %q in a cluster that exists: put it back, or build anew after `ckecli reset`", field, was, wanted))
+		}
+	}
+	keep("service_subnet", now.ServiceSubnet, next.ServiceSubnet)
+	keep("options.etcd.volume_name", s.Bootstrap.Volume, next.Options.Etcd.VolumeName)
+	keep("options.kubelet.cri_endpoint", now.Options.Kubelet.CRISocket(), next.Options.Kubelet.CRISocket())
+	keep("options.kubelet.config.clusterDomain", now.ClusterDomain(), next.ClusterDomain())
+	if now.PodNetwork != nil && next.PodNetwork != nil {
+		keep("pod_network.subnet", now.PodNetwork.Subnet, next.PodNetwork.Subnet)
+		keep("pod_network.node_prefix_length", fmt.Sprint(now.PodNetwork.NodeBits()), fmt.Sprint(next.PodNetwork.NodeBits()))
+	}
+	for _, n := range next.Nodes {
+		if m, enrolled := s.Roster[n.Address]; enrolled && m.DetachedAt.IsZero() && m.Node().Name() != n.Name() {
+			problems = append(problems, fmt.Errorf("node %s is called %q and cannot become %q: remove it from the file, apply, and add it again", n.Address, m.Node().Name(), n.Name()))
+		}
+	}
+
+	running := plan.Newest(s).Versions
+	wanted, err := plan.Versions(next.KubernetesVersion, running)
+	if err != nil {
+		return append(problems, err)
+	}
+	if running.Kubernetes != "" && minor(running.Kubernetes) != minor(wanted.Kubernetes) {
+		problems = append(problems, fmt.Errorf("kubernetes_version cannot move from %s to %s: this Slipway changes only the patch version of a cluster that exists", running.Kubernetes, wanted.Kubernetes))
+	}
+	return problems
+}
+
+func minor(version string) string { return version[:max(strings.LastIndex(version, "."), 0)] }
+
+func largeLosses(now, next *slipway.Cluster) (problems []error) {
+	staysControlPlane := make(map[string]bool, len(next.Nodes))
+	for _, n := range next.Nodes {
+		staysControlPlane[n.Address] = n.ControlPlane
+	}
+	var members, nodes []string
+	for _, n := range now.Nodes {
+		controlPlane, stays := staysControlPlane[n.Address]
+		if !stays {
+			nodes = append(nodes, n.Name())
+		}
+		if n.ControlPlane && !controlPlane {
+			members = append(members, n.Name())
+		}
+	}
+	if all := len(now.ControlPlanes()); len(members)*2 > all {
+		problems = append(problems, fmt.Errorf("the file drops %d of etcd's %d members (%s): if that is meant, add --force", len(members), all, some(members)))
+	}
+	if len(nodes) > 1 && len(nodes)*5 > len(now.Nodes) {
+		problems = append(problems, fmt.Errorf("the file drops %d of %d nodes (%s), which is more than a fifth: if that is meant, add --force", len(nodes), len(now.Nodes), some(nodes)))
+	}
+	return problems
+}
+
+// some joins the first few names.
+func some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		names = append(slices.Clone(names[:most]), fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,120 @@
+package op
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// mostErrors bounds the lists of errors, since in a fleet they tend to be all alike. The plan has them all.
+const mostErrors = 5
+
+func inState(status slipway.ClusterStatus, states ...slipway.DifferenceState) (matching []slipway.Difference) {
+	for _, state := range states {
+		for _, d := range status.Plan {
+			if d.State == state {
+				matching = append(matching, d)
+			}
+		}
+	}
+	return matching
+}
+
+func taskSummary(status slipway.ClusterStatus) string {
+	open := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying, slipway.DifferenceFailed, slipway.DifferenceWaiting)
+	switch deferred := len(status.Plan) - len(open); {
+	case status.Paused:
+		return fmt.Sprintf("paused, with %d to do", len(open))
+	case len(open) == 1:
+		return fmt.Sprintf("%s (%s)", open[0].Summary, open[0].State)
+	case len(open) > 1:
+		return fmt.Sprintf("%s (%s), and %d more", open[0].Summary, open[0].State, len(open)-1)
+	case deferred > 0:
+		return fmt.Sprintf("converged, with %d deferred", deferred)
+	}
+	return "converged"
+}
+
+func conditions(v *plan.View, status slipway.ClusterStatus, earlier []slipway.Condition) []slipway.Condition {
+	all := []slipway.Condition{available(v, status), progressing(status), failing(status), migrating(status)}
+	for i := range all {
+		c := &all[i]
+		if v.Cluster.ManagementState == slipway.Unmanaged {
+			c.Status, c.Reason, c.Message = slipway.ConditionUnknown, "Unmanaged", ""
+		}
+		c.LastTransitionTime = v.Now.UTC()
+		if j := slices.IndexFunc(earlier, func(e slipway.Condition) bool { return e.Type == c.Type && e.Status == c.Status }); j >= 0 {
+			c.LastTransitionTime = earlier[j].LastTransitionTime
+		}
+	}
+	return all
+}
+
+func available(v *plan.View, status slipway.ClusterStatus) slipway.Condition {
+	c := slipway.Condition{Type: slipway.ConditionAvailable, Status: slipway.ConditionFalse}
+	ready := fmt.Sprintf("%d of %d nodes are Ready", status.Kubernetes.ReadyNodes, len(v.Cluster.Nodes))
+	switch {
+	case !v.Built():
+		c.Reason, c.Message = "NotBuilt", "etcd has not been created yet"
+	case !slices.ContainsFunc(v.Hosts, func(n *plan.Node) bool { return n.Report() != nil }):
+		c.Status, c.Reason, c.Message = slipway.ConditionUnknown, "NoData", "no control plane answers over SSH"
+	case !status.Etcd.Healthy:
+		c.Reason, c.Message = "EtcdUnavailable", status.Etcd.Message
+	case !status.Kubernetes.ControlPlaneReady:
+		c.Reason, c.Message = "ControlPlaneNotReady", cmp.Or(status.Kubernetes.Unknown, "the controller manager has not begun its work")
+	case !status.Ready:
+		c.Reason, c.Message = "NodesNotReady", ready
+	default:
+		c.Status, c.Reason, c.Message = slipway.ConditionTrue, "AsExpected", ready
+	}
+	return c
+}
+
+func progressing(status slipway.ClusterStatus) slipway.Condition {
+	c := slipway.Condition{Type: slipway.ConditionProgressing, Status: slipway.ConditionFalse, Message: status.TaskSummary}
+	active := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying)
+	switch {
+	case status.Converged:
+		c.Reason = "AsExpected"
+	case status.Paused:
+		c.Reason = "Paused"
+	case len(active) == 0 && len(inState(status, slipway.DifferenceFailed)) > 0:
+		c.Reason = "Blocked"
+	default:
+		c.Status, c.Reason = slipway.ConditionTrue, "Converging"
+	}
+	return c
+}
+
+func failing(status slipway.ClusterStatus) slipway.Condition {
+	failed := inState(status, slipway.DifferenceFailed)
+	if len(failed) == 0 {
+		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionFalse, Reason: "AsExpected"}
+	}
+	var lines []string
+	for _, d := range failed[:min(len(failed), mostErrors)] {
+		lines = append(lines, d.Summary+": "+d.Error)
+	}
+	if len(failed) > mostErrors {
+		lines = append(lines, fmt.Sprintf("and %d more", len(failed)-mostErrors))
+	}
+	reason := "OperationFailed"
+	if failed[0].Operation == "node-connect" {
+		reason = "NodeUnreachable"
+	}
+	return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionTrue, Reason: reason, Message: strings.Join(lines, "\n")}
+}
+
+func migrating(status slipway.ClusterStatus) slipway.Condition {
+	if status.TargetVersion == nil {
+		return slipway.Condition{Type: slipway.ConditionMigrating, Status: slipway.ConditionFalse, Reason: "AsExpected"}
+	}
+	return slipway.Condition{
+		Type: slipway.ConditionMigrating, Status: slipway.ConditionTrue, Reason: "VersionChange",
+		Message: fmt.Sprintf("from %s to %s: %d nodes have moved", status.CurrentVersion.Version, status.TargetVersion.Version, status.TargetVersion.UpdatedReplicas),
+	}
+}

@@ -1,0 +1,63 @@
+// Package op decides what a cluster needs. Decide does no I/O and reads no clock: the same input
+// gives the same plan, and a converged cluster gives an empty one.
+package op
+
+import (
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/op/controlplane"
+	"github.com/slipway-k8s/slipway/op/dns"
+	"github.com/slipway-k8s/slipway/op/etcd"
+	"github.com/slipway-k8s/slipway/op/foundation"
+	"github.com/slipway-k8s/slipway/op/kubelet"
+	"github.com/slipway-k8s/slipway/op/network"
+	"github.com/slipway-k8s/slipway/op/node"
+	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/resource"
+	"github.com/slipway-k8s/slipway/op/rivers"
+	"github.com/slipway-k8s/slipway/op/rollout"
+	"github.com/slipway-k8s/slipway/op/runtime"
+)
+
+// subject adds the differences that it knows about.
+type subject func(*plan.View, *plan.Plan)
+
+// subjects is all the work there is. The order is no ladder: it only settles who goes first when two
+// operations want one claim, such as a share of the controller's link.
+var subjects = []subject{
+	foundation.Decide,
+	etcd.Decide,
+	serve(func(v *plan.View) rollout.Component { return rivers.ForEtcd(v, controlplane.Guard(v)) }),
+	serve(rivers.ForAPI),
+	serve(controlplane.APIServer),
+	serve(runtime.Containerd),
+	serve(runtime.Images),
+	serve(network.PodNetwork),
+	serve(controlplane.ControllerManager),
+	serve(kubelet.Kubelet),
+	serve(controlplane.Scheduler),
+	serve(kubelet.Proxy),
+	serve(dns.NodeDNS),
+	resource.Decide,
+	node.Decide,
+}
+
+func serve(describe func(*plan.View) rollout.Component) subject {
+	return func(v *plan.View, p *plan.Plan) { rollout.Decide(v, p, describe(v)) }
+}
+
+// Decide returns every difference between the cluster file and what was seen, each either ready or waiting for a reason.
+func Decide(v *plan.View) *plan.Plan {
+	p := &plan.Plan{}
+	for _, decide := range subjects {
+		decide(v, p)
+	}
+	if v.Cluster.ManagementState == slipway.Unmanaged {
+		p.Operations = nil
+	}
+	if v.State.Paused {
+		for i := range p.Operations {
+			p.Operations[i].WaitsFor = "`ckecli resume`"
+		}
+	}
+	return p
+}

@@ -1,0 +1,127 @@
+// Package dns describes the DNS cache on each node, and the configuration of cluster DNS behind it.
+// Pods ask their own node, which passes cluster names and reverse look-ups on. No query can go round in a circle.
+package dns
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/parts"
+	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/rollout"
+)
+
+const (
+	corefile     = parts.ConfigDir + "/Corefile"
+	healthListen = "127.0.0.1:9254"
+)
+
+var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
+
+// ClusterAddress is the cluster IP of cluster DNS. It is fixed, so that node DNS needs no API server to start.
+func ClusterAddress(c *slipway.Cluster) netip.Addr { return parts.ServiceAddress(c.ServiceSubnet, 10) }
+
+// upstreams lists the resolvers that the cluster file asks for.
+func upstreams(v *plan.View) []string {
+	if address := v.Seen.Kube.UpstreamDNS; v.Cluster.DNSService != "" && address != "" {
+		return []string{address}
+	}
+	return v.Cluster.DNSServers
+}
+
+// NodeDNS is the cache that listens on each node's address.
+func NodeDNS(v *plan.View) rollout.Component {
+	health := service.Probe{URL: "http://" + healthListen + "/health"}
+	return rollout.Component{
+		Name: service.NodeDNS, Phase: slipway.PhaseK8sStart, Placement: rollout.Everywhere,
+		Params:      func(o slipway.Options) slipway.ServiceParams { return o.NodeDNS },
+		LiveUnknown: v.Cluster.DNSService != "" && v.Seen.Kube.Unknown != "",
+		Render: func(n *plan.Node, _ state.Settings) service.Spec {
+			return service.Spec{
+				Programs:  []service.Program{{Name: "coredns"}},
+				Args:      []string{"-conf", corefile},
+				Files:     []service.File{{Path: corefile, Mode: 0o644, Content: nodeCorefile(v, n), Live: true}},
+				Readiness: health, Liveness: health,
+			}
+		},
+	}
+}
+
+func nodeCorefile(v *plan.View, n *plan.Node) string {
+	allowed := append([]string{n.Address + "/32"}, privateRanges...)
+	proxy := parts.Peek(v.Cluster.Options.Proxy.Config, struct {
+		ClusterCIDR string `json:"clusterCIDR"`
+	}{})
+	for _, text := range append(strings.Split(proxy.ClusterCIDR, ","), v.Wanted.PodSubnet) {
+		if podRange, err := netip.ParsePrefix(text); err == nil {
+			allowed = append(allowed, podRange.Masked().String())
+		}
+	}
+
+	resolvers := upstreams(v)
+	if len(resolvers) == 0 {
+		resolvers = n.Report().Host.Nameservers
+	}
+	resolvers = slices.DeleteFunc(slices.Clone(resolvers), func(text string) bool {
+		_, err := netip.ParseAddr(text)
+		return err != nil || v.Node(text) != nil
+	})
+	// CoreDNS exits on a forward with no servers. Without one, outside names fail and cluster names work.
+	forward := ""
+	if len(resolvers) > 0 {
+		forward = "    forward . " + strings.Join(resolvers, " ") + "\n"
+	}
+	return fmt.Sprintf(`(common) {
+    bind %s
+    errors
+    acl {
+        allow net %s
+        block
+    }
+    cache 30 {
+        servfail 0
+    }
+}
+%s in-addr.arpa ip6.arpa {
+    import common
+    forward . %s {
+        force_tcp
+    }
+}
+. {
+    import common
+    reload 4s
+    health %s
+%s}
+`, n.Address, strings.Join(allowed, " "), v.Cluster.ClusterDomain(), ClusterAddress(v.Cluster), healthListen, forward)
+}
+
+// ClusterCorefile configures cluster DNS. With no resolvers in the file, outside names go to the pod's
+// own node, and reverse look-ups stop here, since the node would send them back.
+func ClusterCorefile(v *plan.View) string {
+	reverse, resolvers := "", "{$NODE_IP}"
+	if configured := upstreams(v); len(configured) > 0 {
+		reverse, resolvers = "        fallthrough in-addr.arpa ip6.arpa\n", strings.Join(configured, " ")
+	}
+	return fmt.Sprintf(`.:1053 {
+    errors
+    health {
+        lameduck 5s
+    }
+    ready
+    kubernetes %s in-addr.arpa ip6.arpa {
+        pods verified
+%s    }
+    forward . %s
+    prometheus :9153
+    cache 30
+    reload
+    loadbalance
+}
+`, v.Cluster.ClusterDomain(), reverse, resolvers)
+}

@@ -1,0 +1,103 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/rollout"
+)
+
+// guard lets a running member stop only if the quorum does not depend on it.
+func (s subject) guard(n *plan.Node) rollout.Guard {
+	if !s.Built() {
+		return rollout.Guard{}
+	}
+	guard := rollout.Guard{Claims: []plan.Claim{plan.Quorum}}
+	m, _ := s.find(n.Address)
+	switch {
+	case s.canPause(n.Address):
+		guard.Steps = []plan.Step{stepAside(n.Address, members.canPause)}
+	case m.InSync && !s.hasData(n):
+		guard.WaitsFor = fmt.Sprintf("a person: the data folder on %s is gone, and the running process holds what is left of it", n.Name())
+	case !m.InSync && !n.Healthy(service.Etcd):
+		guard.Steps = []plan.Step{checkStillDown(n.Address)}
+	case s.tooSmall() && s.manages(n):
+		guard.Outage = "with fewer than three members, etcd and the API are down while one restarts"
+	default:
+		guard.WaitsFor = fmt.Sprintf("enough members to keep etcd's quorum without %s", n.Name())
+	}
+	return guard
+}
+
+// tooSmall reports whether etcd neither has nor is meant to have the members to spare one.
+func (s subject) tooSmall() bool {
+	voters, _ := s.voters("")
+	return len(s.ControlPlanes) < 3 && voters < 3 && (s.Healthy || len(s.Hosts) < 3)
+}
+
+// stepAside asks etcd afresh whether it can do without a member, and takes the leadership off that
+// member, so that no request is lost in an election.
+func stepAside(address string, spare func(members, string) bool) plan.Step {
+	return plan.Step{Name: "check-quorum", Run: func(ctx context.Context, w plan.World) error {
+		now := members(w.Etcd.Observe(ctx).EtcdStatus)
+		if !spare(now, address) {
+			return plan.Stalef("etcd's quorum now depends on %s", address)
+		}
+		if heir, needed := now.heir(address); needed {
+			return w.Etcd.MoveLeader(ctx, heir)
+		}
+		return nil
+	}}
+}
+
+// checkStillDown makes sure afresh that a member is not serving, so that stopping it costs nothing.
+func checkStillDown(address string) plan.Step {
+	return plan.Step{Name: "check-quorum", Run: func(ctx context.Context, w plan.World) error {
+		report, err := w.Nodes.Node(address).Probe(ctx)
+		if err != nil {
+			return err
+		}
+		if report.Services[service.Etcd].Healthy {
+			return plan.Stalef("etcd on %s has recovered", address)
+		}
+		return nil
+	}}
+}
+
+// checkNoData makes sure afresh that the nodes hold no data in the volume.
+func checkNoData(volume string, addresses ...string) plan.Step {
+	return plan.Step{Name: "check-no-data", Run: func(ctx context.Context, w plan.World) error {
+		for _, address := range addresses {
+			report, err := w.Nodes.Node(address).Probe(ctx)
+			if err != nil {
+				return err
+			}
+			if slices.Contains(report.EtcdData, volume) {
+				return plan.Stalef("%s has etcd data", address)
+			}
+		}
+		return nil
+	}}
+}
+
+// checkNotMember makes sure afresh that a healthy etcd lives without the node, so that the node's data is a stale copy.
+func checkNotMember(address string) plan.Step {
+	return plan.Step{Name: "check-not-member", Run: func(ctx context.Context, w plan.World) error {
+		now := members(w.Etcd.Observe(ctx).EtcdStatus)
+		if _, listed := now.find(address); listed || !now.Healthy {
+			return plan.Stalef("etcd may still need the data on %s", address)
+		}
+		return nil
+	}}
+}
+
+// CheckReleased gives the steps that confirm Holds afresh.
+func CheckReleased(v *plan.View, n *plan.Node) []plan.Step {
+	if !HasData(v, n) {
+		return nil
+	}
+	return []plan.Step{checkNotMember(n.Address)}
+}

@@ -1,0 +1,118 @@
+// Package node decides about Node objects and about machines that leave the cluster. It changes only
+// the labels, annotations and taints that the cluster file has or had, and lifts only its own cordons.
+package node
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// registrationGrace is how long a kubelet that has just started may take to register.
+const registrationGrace = 10 * time.Second
+
+// Decide adds what Node objects and leaving machines need.
+func Decide(v *plan.View, p *plan.Plan) {
+	if !v.Manages(nil, "") {
+		return
+	}
+	known := map[string]bool{}
+	newcomer := firstNewcomer(v)
+	for _, n := range v.Nodes {
+		known[n.Name()] = known[n.Name()] || n.Member.DetachedAt.IsZero()
+		object, registered := v.Seen.Kube.Nodes[n.Name()]
+		switch {
+		case n.Leaving:
+			leave(v, p, n, newcomer)
+		case v.Seen.Kube.Unknown != "" || !v.Manages(n, ""):
+		case registered && !heldByNamesake(v, n):
+			mark(v, p, n, object)
+			uncordon(p, n, object)
+			awaitReady(v, p, n, object)
+		case !registered && n.Healthy(service.Kubelet) && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState):
+			p.Add(register(n))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.Seen.Kube.Nodes)) {
+		if !known[name] {
+			p.Add(deleteStranger(v, name))
+		}
+	}
+}
+
+// heldByNamesake reports whether the Node of this name still stands for a machine that is leaving.
+func heldByNamesake(v *plan.View, n *plan.Node) bool {
+	return slices.ContainsFunc(v.Nodes[len(v.Cluster.Nodes):], func(old *plan.Node) bool {
+		return old.Name() == n.Name() && old.Member.DetachedAt.IsZero()
+	})
+}
+
+func operation(n *plan.Node, id, name, summary, reason string) plan.Operation {
+	return plan.Operation{ID: "node/" + n.Address + "/" + id, Name: name, Summary: summary, Reason: reason, Address: n.Address, Phase: slipway.PhaseK8sMaintain}
+}
+
+// register restarts a kubelet whose Node was deleted, since a kubelet registers only when it starts.
+func register(n *plan.Node) plan.Operation {
+	o := operation(n, "register", "node-register", "register "+n.Name(), "its kubelet runs, and it has no Node object")
+	address, name := n.Address, n.Name()
+	o.Claims = []plan.Claim{plan.ServiceClaim(service.Kubelet, address)}
+	o.Steps = []plan.Step{{Name: "wait-or-restart-kubelet", Run: func(ctx context.Context, w plan.World) error {
+		if registered, err := w.Kube.AwaitNode(ctx, name, registrationGrace); registered || err != nil {
+			return err
+		}
+		node := w.Nodes.Node(address)
+		if err := node.Restart(ctx, service.Kubelet); err != nil {
+			return err
+		}
+		if err := node.Await(ctx, agentapi.Await{Service: service.Kubelet, Timeout: time.Minute}); err != nil {
+			return err
+		}
+		if registered, err := w.Kube.AwaitNode(ctx, name, time.Minute); registered || err != nil {
+			return err
+		}
+		return &service.Failure{Service: service.Kubelet, Reason: "runs but does not register its Node; see `journalctl -u " + service.Kubelet.Unit() + "` there"}
+	}}}
+	return o
+}
+
+// uncordon frees a node that was put back into the file while it was being drained.
+func uncordon(p *plan.Plan, n *plan.Node, object observed.KubeNode) {
+	if object.Marks.Annotations[observed.CordonAnnotation] != "true" {
+		return
+	}
+	name := n.Name()
+	o := operation(n, "uncordon", "node-uncordon", "uncordon "+name, "Slipway cordoned it, and it is staying")
+	o.Claims = []plan.Claim{plan.NodeClaim(n.Address)}
+	o.Steps = []plan.Step{{Name: "uncordon", Run: func(ctx context.Context, w plan.World) error { return w.Kube.Uncordon(ctx, name) }}}
+	p.Add(o)
+}
+
+// awaitReady counts readiness towards convergence only where Slipway brings the network, without which no Node is Ready.
+func awaitReady(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
+	if object.Ready || v.Cluster.PodNetwork == nil || !n.Healthy(service.Kubelet) || !v.Manages(n, v.Cluster.Options.Containerd.ManagementState) {
+		return
+	}
+	o := operation(n, "ready", "wait-kubernetes", "wait for Node "+n.Name(), cmp.Or(object.Message, "it is not Ready"))
+	o.WaitsFor = "its kubelet to report Ready"
+	p.Add(o)
+}
+
+func deleteStranger(v *plan.View, name string) plan.Operation {
+	return plan.Operation{
+		ID: "stranger/" + name, Name: "remove-node", Summary: "delete Node " + name, Reason: "it is not in the cluster file", Phase: slipway.PhaseK8sMaintain,
+		Destructive: "the Node object is deleted, and its pods with it",
+		Steps:       []plan.Step{plan.StillWanted(v), deleteNode(name, v.Seen.Kube.Nodes[name].UID)},
+	}
+}
+
+func deleteNode(name, uid string) plan.Step {
+	return plan.Step{Name: "delete-node", Run: func(ctx context.Context, w plan.World) error { return w.Kube.DeleteNode(ctx, name, uid) }}
+}

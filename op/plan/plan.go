@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Plan is every difference between what is wanted and what was seen, most urgent first.
+type Plan struct {
+	Operations []Operation
+	// Services describes the installed services, by node address.
+	Services map[string][]slipway.ServiceStatus
+	// Resources describes the objects that Slipway keeps in Kubernetes.
+	Resources []slipway.ResourceStatus
+
+	ids map[string]bool
+}
+
+// Add appends an operation, unless the plan has one with its ID already.
+func (p *Plan) Add(o Operation) {
+	if p.ids[o.ID] {
+		return
+	}
+	if p.ids == nil {
+		p.ids = map[string]bool{}
+	}
+	p.ids[o.ID] = true
+	p.Operations = append(p.Operations, o)
+}
+
+// Operation is one difference and the steps that mend it. It may run only if it is Ready.
+type Operation struct {
+	// ID stays the same from pass to pass, and keys the operation's back-off.
+	ID string
+	// Name goes into the record.
+	Name    string
+	Summary string
+	Reason  string
+	// Address and Service say what it acts on, where they apply.
+	Address string
+	Service service.Name
+	Phase   slipway.Phase
+
+	// WaitsFor names what must happen first.
+	WaitsFor string
+	// Problem says why a person is needed, and Log may back it up.
+	Problem string
+	Log     []string
+	// Deferred differences are left on purpose, until what WaitsFor names.
+	Deferred bool
+
+	Diff, Destructive, Outage string
+
+	Claims []Claim
+	Steps  []Step
+}
+
+// Ready reports whether nothing but its claims and its back-off keeps the operation from running.
+func (o Operation) Ready() bool {
+	return len(o.Steps) > 0 && o.WaitsFor == "" && o.Problem == "" && !o.Deferred
+}
+
+// Step is the unit of work between which an operation may be cut off.
+type Step struct {
+	Name string
+	Run  func(ctx context.Context, w World) error
+}
+
+// Claim is a share of something that an operation disturbs.
+type Claim struct {
+	Name string
+	// Limit is how many operations may hold it, this one included. Zero means one.
+	Limit int
+}
+
+// Quorum is held by whatever takes a working etcd member or API server away, or changes etcd's member list.
+var Quorum = Claim{Name: "quorum"}
+
+// ServiceClaim is held by whatever changes one service on one node.
+func ServiceClaim(name service.Name, address string) Claim {
+	return Claim{Name: "service/" + string(name) + "/" + address}
+}
+
+// NodeClaim is held by whatever takes a node into the cluster or out of it.
+func NodeClaim(address string) Claim { return Claim{Name: "node/" + address} }
+
+// Roster is held by whatever writes the roster.
+var Roster = Claim{Name: "roster"}
+
+// ErrStale means that a step looked again and found its operation no longer safe or wanted.
+// That is no fault: the next plan will know better.
+var ErrStale = errors.New("the cluster has changed since this was planned")
+
+// Stalef wraps ErrStale with what changed.
+func Stalef(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
+}
+
+// Record is a step that writes to the store.
+func Record(name string, changes ...state.Change) Step {
+	return Step{Name: name, Run: func(ctx context.Context, w World) error { return w.Store.Record(ctx, changes...) }}
+}
+
+// StillWanted is the step before a destructive one: it fails if the cluster file has changed.
+func StillWanted(v *View) Step {
+	generation := v.State.Generation
+	return Step{Name: "check-wanted", Run: func(ctx context.Context, w World) error {
+		if err := w.Store.CheckCurrent(ctx, generation); err != nil {
+			return fmt.Errorf("%w: %w", ErrStale, err)
+		}
+		return nil
+	}}
+}

@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+)
+
+const (
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+	// patience is how many failures in a row are put down to chance.
+	patience = 6
+	// An operation that succeeds and is needed again more than freeRepeats times, each within
+	// repeatWindow, is fighting with something, and backs off as well.
+	freeRepeats  = 5
+	repeatWindow = 10 * time.Second
+)
+
+// Scheduler picks which ready operations run. What it remembers only paces work: a new leader
+// starts with an empty one and loses nothing. The zero value is ready; it is not safe for concurrent use.
+type Scheduler struct {
+	running map[string]*running
+	held    map[string]int
+	past    map[string]past
+}
+
+type running struct {
+	Operation
+	step string
+}
+
+type past struct {
+	step      string
+	err       error
+	failures  int
+	repeats   int
+	notBefore time.Time
+}
+
+// Admit returns the operations to start now, and counts them as running until Finish.
+// The plan must come from an observation that began after the last Finish.
+func (s *Scheduler) Admit(p *Plan, now time.Time) []Operation {
+	if s.running == nil {
+		s.running, s.held, s.past = map[string]*running{}, map[string]int{}, map[string]past{}
+	}
+	maps.DeleteFunc(s.past, func(id string, last past) bool {
+		return !p.ids[id] && s.running[id] == nil && (last.err != nil || now.Sub(last.notBefore) > repeatWindow)
+	})
+	var admitted []Operation
+	for _, o := range p.Operations {
+		if !o.Ready() || s.running[o.ID] != nil || now.Before(s.past[o.ID].notBefore) || s.clashes(o) {
+			continue
+		}
+		for _, c := range o.Claims {
+			s.held[c.Name]++
+		}
+		s.running[o.ID] = &running{Operation: o}
+		admitted = append(admitted, o)
+	}
+	return admitted
+}
+
+func (s *Scheduler) clashes(o Operation) bool {
+	return slices.ContainsFunc(o.Claims, func(c Claim) bool { return s.held[c.Name] >= max(c.Limit, 1) })
+}
+
+// Step notes which step a running operation has reached.
+func (s *Scheduler) Step(id, step string) { s.running[id].step = step }
+
+// Finish frees an operation's claims, and makes it back off if it failed.
+func (s *Scheduler) Finish(id string, err error, now time.Time) {
+	r, last := s.running[id], s.past[id]
+	delete(s.running, id)
+	for _, c := range r.Claims {
+		if s.held[c.Name]--; s.held[c.Name] == 0 {
+			delete(s.held, c.Name)
+		}
+	}
+	switch {
+	case err != nil && !errors.Is(err, ErrStale):
+		s.past[id] = past{step: r.step, err: err, failures: last.failures + 1, notBefore: now.Add(backoff(last.failures + 1))}
+	case err != nil:
+		s.past[id] = past{repeats: last.repeats, notBefore: now.Add(firstBackoff)}
+	case now.Sub(last.notBefore) > repeatWindow:
+		s.past[id] = past{notBefore: now}
+	default:
+		s.past[id] = past{repeats: last.repeats + 1, notBefore: now.Add(backoff(last.repeats + 1 - freeRepeats))}
+	}
+}
+
+func backoff(times int) time.Duration {
+	if times < 1 {
+		return 0
+	}
+	return min(firstBackoff<<min(times-1, 10), maxBackoff)
+}
+
+// Forgive forgets all failures, so that everything is tried again at once.
+func (s *Scheduler) Forgive() { clear(s.past) }
+
+// NextRetry returns when the next back-off after now ends.
+func (s *Scheduler) NextRetry(now time.Time) (next time.Time, found bool) {
+	for _, last := range s.past {
+		if last.notBefore.After(now) && (!found || last.notBefore.Before(next)) {
+			next, found = last.notBefore, true
+		}
+	}
+	return next, found
+}
+
+// Describe returns the plan for people: its operations, then those that still run though the plan no longer has them.
+func (s *Scheduler) Describe(p *Plan) []slipway.Difference {
+	differences := make([]slipway.Difference, 0, len(p.Operations))
+	for _, o := range p.Operations {
+		differences = append(differences, s.describe(o))
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.running)) {
+		if !p.ids[id] {
+			differences = append(differences, s.describe(s.running[id].Operation))
+		}
+	}
+	return differences
+}
+
+func (s *Scheduler) describe(o Operation) slipway.Difference {
+	r, last := s.running[o.ID], s.past[o.ID]
+	if r != nil {
+		o = r.Operation
+	}
+	d := slipway.Difference{
+		ID: o.ID, Operation: o.Name, Summary: o.Summary, Node: o.Address, Service: string(o.Service), Reason: o.Reason,
+		WaitsFor: o.WaitsFor, Diff: o.Diff, Destructive: o.Destructive, Outage: o.Outage, Error: o.Problem, Log: o.Log,
+	}
+	switch {
+	case o.Problem != "":
+		d.State = slipway.DifferenceFailed
+	case o.Deferred:
+		d.State = slipway.DifferenceDeferred
+	case last.err != nil && (r == nil || last.final()):
+		// A final failure stays on show while it is tried again, or the status would flap.
+		d.State, d.Step, d.Error = slipway.DifferenceRetrying, last.step, last.err.Error()
+		if last.final() {
+			d.State = slipway.DifferenceFailed
+		} else if !o.Ready() {
+			d.State = slipway.DifferenceWaiting
+		}
+		if failure, ok := errors.AsType[*service.Failure](last.err); ok {
+			d.Log = failure.Log
+		}
+	case r != nil:
+		d.State, d.Step = slipway.DifferenceRunning, r.step
+	case o.Ready():
+		d.State = slipway.DifferenceReady
+	default:
+		d.State = slipway.DifferenceWaiting
+	}
+	return d
+}
+
+// final reports whether trying again is unlikely to help.
+func (p past) final() bool {
+	var permanent interface{ Permanent() bool }
+	var failure *service.Failure
+	return p.failures >= patience || errors.As(p.err, &failure) || errors.As(p.err, &permanent) && permanent.Permanent()
+}

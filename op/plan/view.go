@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Input is all that a decision depends on. State.Cluster must be set and valid.
+type Input struct {
+	State *state.State
+	Seen  observed.Cluster
+	Now   time.Time
+	// MaxConcurrentUpdates bounds how many workers restart one service at once.
+	MaxConcurrentUpdates int
+}
+
+// View is the Input, joined up for the subjects that decide.
+type View struct {
+	Input
+	Cluster *slipway.Cluster
+	// Wanted is the generation that the cluster file asks for. It may not be recorded yet.
+	Wanted state.Settings
+	// Nodes holds the file's nodes in order, then those that have left it.
+	Nodes []*Node
+	// ControlPlanes holds the file's control planes. Hosts adds the nodes that may still run etcd or an API server.
+	ControlPlanes, Hosts []*Node
+
+	byAddress map[string]*Node
+}
+
+// Node is one machine: what is wanted of it, what is recorded, and what was seen.
+type Node struct {
+	slipway.Node
+	Seen observed.Node
+	// Member is the zero value until the node is Enrolled.
+	Member   state.Member
+	Enrolled bool
+	// Leaving means that the node is in the roster only. It then counts as a worker.
+	Leaving bool
+}
+
+// NewView joins the input up. It fails only if the file asks for a version that this build does not know.
+func NewView(in Input) (*View, error) {
+	wanted, err := wantedSettings(in.State, in.Now)
+	if err != nil {
+		return nil, err
+	}
+	v := &View{Input: in, Cluster: in.State.Cluster, Wanted: wanted, byAddress: map[string]*Node{}}
+	for _, n := range Machines(in.State) {
+		member, enrolled := in.State.Roster[n.Address]
+		node := &Node{Node: n, Seen: in.Seen.Nodes[n.Address], Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
+		v.Nodes = append(v.Nodes, node)
+		v.byAddress[n.Address] = node
+		if n.ControlPlane {
+			v.ControlPlanes = append(v.ControlPlanes, node)
+		}
+		if n.ControlPlane || member.ControlPlane {
+			v.Hosts = append(v.Hosts, node)
+		}
+	}
+	return v, nil
+}
+
+// Machines lists the nodes to observe: the file's in order, then those that are in the roster only.
+func Machines(s *state.State) []slipway.Node {
+	left := maps.Clone(s.Roster)
+	for _, n := range s.Cluster.Nodes {
+		delete(left, n.Address)
+	}
+	nodes := slices.Clone(s.Cluster.Nodes)
+	for _, address := range slices.Sorted(maps.Keys(left)) {
+		nodes = append(nodes, left[address].Node())
+	}
+	return nodes
+}
+
+// Node finds a node by address, or returns nil.
+func (v *View) Node(address string) *Node { return v.byAddress[address] }
+
+// NameOf is what people call the machine at an address.
+func (v *View) NameOf(address string) string {
+	if n := v.Node(address); n != nil {
+		return n.Name()
+	}
+	return address
+}
+
+// Built reports whether etcd has been created.
+func (v *View) Built() bool { return v.State.Bootstrap != nil && v.State.Bootstrap.Done }
+
+// Management combines the states of the cluster, a node (or nil) and a component. Unmanaged beats Removed.
+func (v *View) Management(n *Node, component slipway.ManagementState) slipway.ManagementState {
+	states := []slipway.ManagementState{v.Cluster.ManagementState, component}
+	if n != nil {
+		states = append(states, n.ManagementState)
+	}
+	for _, s := range []slipway.ManagementState{slipway.Unmanaged, slipway.Removed} {
+		if slices.Contains(states, s) {
+			return s
+		}
+	}
+	return slipway.Managed
+}
+
+// Manages reports whether the cluster, the node (or nil) and the component are all Managed.
+func (v *View) Manages(n *Node, component slipway.ManagementState) bool {
+	return v.Management(n, component) == slipway.Managed
+}
+
+// ServesAPI reports whether the cluster is meant to have an API server.
+func (v *View) ServesAPI() bool {
+	o := v.Cluster.Options
+	return !slices.Contains([]slipway.ManagementState{
+		v.Cluster.ManagementState, o.Etcd.ManagementState, o.EtcdRivers.ManagementState, o.APIServer.ManagementState,
+	}, slipway.Removed)
+}
+
+// Unprepared names what must happen before a service can be put on the node, or is empty.
+func (v *View) Unprepared(n *Node) string {
+	switch {
+	case !v.State.Trust.Exists():
+		return "the cluster's certificate authorities"
+	case !n.Claimed() || !n.Enrolled || n.ControlPlane && !n.Member.ControlPlane:
+		return n.Name() + " to be taken into the cluster"
+	}
+	return ""
+}
+
+// NeedsAPI names the API server as what to wait for, or is empty if one is healthy.
+func (v *View) NeedsAPI() string {
+	if slices.ContainsFunc(v.Hosts, func(n *Node) bool { return n.Healthy(service.APIServer) }) {
+		return ""
+	}
+	return "a healthy kube-apiserver"
+}
+
+// NeedsKube says why Kubernetes' objects are unknown, or is empty.
+func (v *View) NeedsKube() string {
+	if v.Seen.Kube.Unknown == "" {
+		return ""
+	}
+	return cmp.Or(v.NeedsAPI(), "the API server: "+v.Seen.Kube.Unknown)
+}
+
+// Report is nil while the node is unknown.
+func (n *Node) Report() *agentapi.Report { return n.Seen.Report }
+
+// Claimed reports whether the node is known to belong to this cluster.
+func (n *Node) Claimed() bool { return n.Report() != nil && n.Report().Claimed }
+
+// Service returns a service's status, and whether it is known to be installed.
+func (n *Node) Service(name service.Name) (service.Status, bool) {
+	if n.Report() == nil {
+		return service.Status{}, false
+	}
+	status, installed := n.Report().Services[name]
+	return status, installed
+}
+
+// Has reports whether a service is known to be installed.
+func (n *Node) Has(name service.Name) bool {
+	_, installed := n.Service(name)
+	return installed
+}
+
+// Healthy reports whether a service is known to be healthy.
+func (n *Node) Healthy(name service.Name) bool {
+	status, _ := n.Service(name)
+	return status.Healthy
+}
+
+// Needs names the first of the services that is not healthy on the node, or is empty.
+func (n *Node) Needs(names ...service.Name) string {
+	for _, name := range names {
+		if !n.Healthy(name) {
+			return string(name) + " on " + n.Name()
+		}
+	}
+	return ""
+}
+
+// Outlives names the first of the services that is still installed on the node, or is empty.
+func (n *Node) Outlives(names ...service.Name) string {
+	for _, name := range names {
+		if n.Has(name) {
+			return string(name) + " on " + n.Name() + " to be removed"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,34 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/slipway-k8s/slipway/internal/service"
+)
+
+// wantedOn is the generation that a node should have. Where the component defers, that is the wanted
+// one with the user's settings kept as they are, until the service stops or the node reboots.
+func (r *rollout) wantedOn(s *slot) service.Generation {
+	wanted := service.Generation{Number: r.Wanted.Generation}
+	working := s.have.State == service.Running && !s.have.Sick
+	if !r.Defers || !working || s.have.Proven.Number == 0 || s.have.Generation == wanted || s.Report().BootedAt.After(r.Wanted.RecordedAt) {
+		return wanted
+	}
+	kept := service.Generation{Number: wanted.Number, Kept: cmp.Or(s.have.Proven.Kept, s.have.Proven.Number)}
+	if r.render(s.Node, kept).hashes == r.render(s.Node, wanted).hashes {
+		return wanted
+	}
+	return kept
+}
+
+func (r *rollout) noteDeferred(s *slot) {
+	if s.want.Generation.Kept == 0 {
+		return
+	}
+	o := r.operation(s, "update", "restart", fmt.Sprintf("its settings are those of generation %d, and in_place_update is false", s.want.Generation.Kept))
+	o.ID += "/update"
+	o.Deferred, o.WaitsFor = true, "its next stop, or a reboot"
+	o.Diff = r.diffOnce(s.want.Spec, r.render(s.Node, service.Generation{Number: r.Wanted.Generation}).Spec)
+	r.plan.Add(o)
+}

@@ -1,0 +1,56 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// target is a rendered service with its hashes, which are costly enough to take once.
+type target struct {
+	service.Spec
+	hashes service.Hashes
+}
+
+// render completes the component's own Spec with program digests and the user's parameters.
+func (r *rollout) render(n *plan.Node, g service.Generation) target {
+	settings := r.Settings(g)
+	spec := r.Render(n, settings)
+	spec.Name, spec.Generation = r.Name, g
+	for i, p := range spec.Programs {
+		if !p.Self {
+			program := settings.Versions.Program(p.Name, n.Report().Host.Arch)
+			spec.Programs[i].Version, spec.Programs[i].Digest = program.Version, r.State.Pins[program]
+		}
+	}
+
+	params := r.params(settings.Options)
+	if r.Klog {
+		spec.Args = append(spec.Args, klogArgs(params.Logging, settings.Logging)...)
+	}
+	spec.ExtraArgs, spec.Env = params.Args(), params.ExtraEnv
+	for _, m := range params.ExtraBinds {
+		spec.Binds = append(spec.Binds, service.Bind{Source: m.Source, Destination: m.Destination, ReadOnly: m.ReadOnly})
+	}
+	for _, f := range params.ExtraFiles {
+		// The user's file replaces a built-in one at the same path, or the two would undo each other for ever.
+		spec.Files = slices.DeleteFunc(spec.Files, func(own service.File) bool { return own.Path == f.Path })
+		spec.Files = append(spec.Files, service.File{Path: f.Path, Mode: f.FileMode(), Content: f.Content, Private: true})
+	}
+	return target{Spec: spec, hashes: spec.Hashes()}
+}
+
+func klogArgs(own, cluster slipway.Logging) []string {
+	var args []string
+	if level := cmp.Or(own.Level, cluster.Level); level != nil {
+		args = append(args, "--v="+strconv.Itoa(*level))
+	}
+	if vmodule := cmp.Or(own.VModule, cluster.VModule); vmodule != "" {
+		args = append(args, "--vmodule="+vmodule)
+	}
+	return args
+}

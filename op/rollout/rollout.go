@@ -1,0 +1,211 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// rollout is one decision about one component.
+type rollout struct {
+	*plan.View
+	Component
+	plan *plan.Plan
+	// halt is the failure that stops the rollout, if there is one.
+	halt *state.Attempt
+	// showedDiff keeps a fleet's plan from holding the same diff thousands of times.
+	showedDiff bool
+}
+
+// slot is the component on one known node.
+type slot struct {
+	*plan.Node
+	have      service.Status
+	installed bool
+	placement Placement
+	// want is rendered only if the service is Present.
+	want      target
+	attempt   state.Attempt
+	attempted bool
+}
+
+// Decide adds the operations that one component needs on all nodes.
+func Decide(v *plan.View, p *plan.Plan, c Component) {
+	r := &rollout{View: v, Component: c, plan: p}
+	var slots, behind []*slot
+	var lost []*plan.Node
+	for _, n := range v.Nodes {
+		s := r.slot(n)
+		if s.attempted && s.attempt.Error != "" && s.attempt.ClusterGeneration == v.State.Generation && r.halt == nil {
+			r.halt = &s.attempt
+		}
+		if s.installed {
+			r.describe(s)
+		}
+		switch {
+		case r.management(n) == slipway.Unmanaged:
+		case n.Report() != nil:
+			slots = append(slots, s)
+			if s.behind() {
+				behind = append(behind, s)
+			}
+		case s.attempted && s.attempt.Error == "" && s.attempt.Target == v.Wanted.Generation && !n.Leaving:
+			lost = append(lost, n)
+		}
+	}
+
+	turns := r.takeTurns(slots, behind, lost)
+	first := r.firstGeneration(slots)
+	for _, s := range slots {
+		switch {
+		case s.placement == Absent && s.installed:
+			r.remove(s)
+		case s.placement == Present && s.have.Proven.Number == 0:
+			r.install(s, r.renderFor(s, first))
+		case s.behind():
+			if !r.update(s, turns[s]) {
+				r.mend(s, r.renderFor(s, s.have.Proven))
+			}
+		case s.placement == Present:
+			r.mend(s, s.want)
+			r.noteDeferred(s)
+		case s.installed:
+			r.mend(s, r.render(s.Node, cmp.Or(s.have.Proven, s.have.Generation)))
+		}
+		if s.attempted && !s.behind() {
+			r.closeAttempt(s)
+		}
+	}
+}
+
+func (r *rollout) management(n *plan.Node) slipway.ManagementState {
+	return r.Management(n, r.params(r.Cluster.Options).ManagementState)
+}
+
+func (r *rollout) slot(n *plan.Node) *slot {
+	s := &slot{Node: n}
+	s.attempt, s.attempted = r.State.Attempts[state.Slot{Service: r.Name, Address: n.Address}]
+	if n.Report() == nil {
+		return s
+	}
+	s.have, s.installed = n.Service(r.Name)
+	if r.management(n) != slipway.Removed {
+		s.placement = r.Placement(n)
+	}
+	if s.placement == Present {
+		s.want = r.render(n, r.wantedOn(s))
+	}
+	return s
+}
+
+func (r *rollout) renderFor(s *slot, g service.Generation) target {
+	if g == s.want.Generation {
+		return s.want
+	}
+	return r.render(s.Node, g)
+}
+
+// behind reports whether the service has worked here, and has yet to be seen working as wanted.
+func (s *slot) behind() bool {
+	return s.placement == Present && s.have.Proven.Number != 0 && !s.settled()
+}
+
+func (s *slot) settled() bool {
+	return s.have.Confirmed && s.have.Hashes.Restart == s.want.hashes.Restart
+}
+
+// untried reports whether the node runs a generation other than the one that worked on it.
+func (s *slot) untried() bool {
+	return s.have.Proven.Number != 0 && s.have.Generation != s.have.Proven && !s.have.Confirmed
+}
+
+// firstGeneration is what a new node starts with. A generation that has not worked anywhere yet is
+// tried on a node that can go back, so a newcomer takes what the others run and follows in its turn.
+func (r *rollout) firstGeneration(slots []*slot) service.Generation {
+	wanted := service.Generation{Number: r.Wanted.Generation}
+	if r.halt != nil {
+		return service.Generation{Number: r.halt.Fallback}
+	}
+	if r.Defers {
+		return wanted
+	}
+	var established service.Generation
+	for _, s := range slots {
+		if s.placement == Present && s.settled() {
+			return wanted
+		}
+		if s.placement == Present && s.have.Proven.Number > established.Number {
+			established = s.have.Proven
+		}
+	}
+	return cmp.Or(established, wanted)
+}
+
+// turn is a node's place in the rollout.
+type turn struct {
+	waitsFor string
+	// window is how many nodes may move together with this one, itself included.
+	window int
+}
+
+// takeTurns decides which of the nodes that are behind may move now. Lost nodes stopped answering
+// in mid-move, perhaps because of it, and keep their place.
+func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]turn {
+	slices.SortStableFunc(behind, func(a, b *slot) int { return cmp.Compare(a.rank(), b.rank()) })
+	moved := 0
+	for _, s := range slots {
+		if !s.ControlPlane && s.placement == Present && s.settled() && s.have.Proven.Number == r.Wanted.Generation {
+			moved++
+		}
+	}
+	window := min(max(moved, 1), r.MaxConcurrentUpdates)
+
+	ahead, taken, alone := "", len(lost), false
+	for _, n := range lost {
+		ahead = fmt.Sprintf("%s, which stopped answering during its update (`ckecli retry` goes on without it)", n.Name())
+		alone = alone || n.ControlPlane
+	}
+	turns := make(map[*slot]turn, len(behind))
+	for _, s := range behind {
+		t := turn{window: window}
+		if s.ControlPlane {
+			t.window = 1
+		}
+		t.waitsFor = ask(r.Needs, s.Node)
+		switch {
+		case r.halt != nil:
+			t.waitsFor = fmt.Sprintf("the rollout, which halted at %s: change the file or run `ckecli retry`", r.NameOf(r.halt.Slot.Address))
+		case t.waitsFor != "" && !s.untried():
+			// It cannot move now, and holds nobody up.
+		case alone || taken >= t.window:
+			t.waitsFor = ahead
+		default:
+			taken, alone, ahead = taken+1, s.ControlPlane, cmp.Or(ahead, fmt.Sprintf("%s on %s", r.Name, s.Name()))
+		}
+		turns[s] = t
+	}
+	return turns
+}
+
+// rank orders the nodes that are behind. A broken control plane goes before a good one is risked.
+// A broken worker goes last, since its failure would halt the rollout and say nothing about the change.
+func (s *slot) rank() int {
+	switch {
+	case s.untried():
+		return 0
+	case s.attempted:
+		return 1
+	case s.ControlPlane && !s.have.Healthy:
+		return 2
+	case s.ControlPlane:
+		return 3
+	case s.have.Healthy:
+		return 4
+	}
+	return 5
+}

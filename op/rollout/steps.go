@@ -1,0 +1,79 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// ensure issues the certificates that are due, and makes the node's service as t says.
+func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
+	address, due := s.Address, r.dueCertificates(s, t)
+	return plan.Step{Name: "ensure-service", Run: func(ctx context.Context, w plan.World) error {
+		node := w.Nodes.Node(address)
+		issued, err := issue(ctx, w.Authority, node, due)
+		if err != nil {
+			return err
+		}
+		request := agentapi.Ensure{Spec: t.Spec, Issued: issued, Restart: restart, Secrets: map[service.Secret][]byte{}}
+		for _, f := range t.Files {
+			if f.Secret != "" {
+				if request.Secrets[f.Secret], err = w.Authority.Secret(ctx, f.Secret); err != nil {
+					return err
+				}
+			}
+		}
+		err = node.Ensure(ctx, request)
+		if _, blamed := errors.AsType[*service.Failure](err); err == nil || blamed {
+			return err
+		}
+		if _, lost := node.Probe(ctx); lost != nil {
+			return err
+		}
+		// The node answers, so it is the Spec that cannot be made so: a path that is a folder, say.
+		return &service.Failure{Service: t.Name, Reason: "could not be set up: " + err.Error()}
+	}}
+}
+
+func awaitAlive(address string, name service.Name) plan.Step {
+	return await("wait-for-start", address, agentapi.Await{Service: name, Alive: true, Timeout: StartTimeout})
+}
+
+func awaitHealthy(address string, name service.Name, aliveSuffices bool) plan.Step {
+	return await("wait-for-health", address, agentapi.Await{Service: name, Alive: aliveSuffices, Hold: healthHold, Timeout: StartTimeout})
+}
+
+func await(name, address string, request agentapi.Await) plan.Step {
+	return plan.Step{Name: name, Run: func(ctx context.Context, w plan.World) error {
+		return w.Nodes.Node(address).Await(ctx, request)
+	}}
+}
+
+func confirm(address string, t target) plan.Step {
+	return plan.Step{Name: "confirm", Run: func(ctx context.Context, w plan.World) error {
+		return w.Nodes.Node(address).Confirm(ctx, t.Name, t.hashes.Restart)
+	}}
+}
+
+// blame makes a failure of the service in any of the steps fail the attempt, which halts the rollout.
+// Losing the way to the node does not: the attempt stays open, and is resumed.
+func blame(attempt state.Attempt, steps []plan.Step) []plan.Step {
+	blamed := make([]plan.Step, len(steps))
+	for i, step := range steps {
+		blamed[i] = plan.Step{Name: step.Name, Run: func(ctx context.Context, w plan.World) error {
+			err := step.Run(ctx, w)
+			failure, ok := errors.AsType[*service.Failure](err)
+			if !ok {
+				return err
+			}
+			failed := attempt
+			failed.Error, failed.Log = failure.Error(), failure.Log
+			return errors.Join(err, w.Store.Record(ctx, state.PutAttempt(failed)))
+		}}
+	}
+	return blamed
+}

@@ -1,0 +1,125 @@
+// Package runtime describes containerd, on the nodes that brought no runtime of their own, and the
+// images that every node assembles from programs, so that none needs a registry.
+package runtime
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/images"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/parts"
+	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/rollout"
+)
+
+const (
+	// No registry can have this name, so a missing image is never pulled from a stranger.
+	registry = "slipway.invalid"
+	// The tag of the pause image and the version of the loader rise together, since the one is a copy of the other.
+	pauseImage    = registry + "/pause:1"
+	imagesVersion = "images-1"
+
+	containerdConfig = parts.ConfigDir + "/containerd.toml"
+)
+
+// CoreDNSImage is the name under which nodes hold a version of CoreDNS.
+func CoreDNSImage(version string) string { return registry + "/coredns:" + version }
+
+// Own reports whether Slipway runs the node's container runtime.
+func Own(n *plan.Node) bool { return n.Report().Runtime != agentapi.RuntimeHost }
+
+// Needs names the node's containerd if that is Slipway's and not healthy, or is empty.
+func Needs(n *plan.Node) string {
+	if !Own(n) {
+		return ""
+	}
+	return n.Needs(service.Containerd)
+}
+
+// CgroupDriver is the user's choice, or else systemd on cgroup v2. On v1, cgroupfs starts pods more reliably.
+func CgroupDriver(host agentapi.Host, kubelet slipway.KubeletParams) string {
+	choice := struct {
+		CgroupDriver string `json:"cgroupDriver"`
+	}{"cgroupfs"}
+	if host.CgroupV2 {
+		choice.CgroupDriver = "systemd"
+	}
+	return parts.Peek(kubelet.Config, choice).CgroupDriver
+}
+
+// Containerd is the container runtime.
+func Containerd(*plan.View) rollout.Component {
+	return rollout.Component{
+		Name: service.Containerd, Phase: slipway.PhaseK8sStart,
+		Params: func(o slipway.Options) slipway.ServiceParams { return o.Containerd },
+		Render: func(n *plan.Node, s state.Settings) service.Spec {
+			return containerdSpec(n.Report().Host, s.Options.Kubelet)
+		},
+		Placement: func(n *plan.Node) rollout.Placement {
+			if !Own(n) {
+				return rollout.Absent
+			}
+			return rollout.Everywhere(n)
+		},
+		Keeps: func(n *plan.Node) string { return n.Outlives(service.Kubelet) },
+	}
+}
+
+func containerdSpec(host agentapi.Host, kubelet slipway.KubeletParams) service.Spec {
+	socket, _ := json.Marshal(kubelet.CRISocket()) // A JSON string is a TOML string.
+	config := fmt.Sprintf(`version = 3
+imports = ["/etc/containerd/conf.d/*.toml"]
+
+[grpc]
+address = %s
+
+[plugins."io.containerd.cri.v1.images".pinned_images]
+sandbox = %q
+
+[plugins."io.containerd.cri.v1.images".registry]
+config_path = "/etc/containerd/certs.d"
+
+[plugins."io.containerd.cri.v1.runtime"]
+restrict_oom_score_adj = %t
+disable_hugetlb_controller = %t
+
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
+SystemdCgroup = %t
+`, socket, pauseImage, host.NoSysResource, host.NoHugetlb, CgroupDriver(host, kubelet) == "systemd")
+	answers := service.Probe{Socket: kubelet.CRISocket()}
+	return service.Spec{
+		Programs: []service.Program{
+			{Name: "containerd"}, {Name: "containerd-shim-runc-v2", Link: true}, {Name: "runc", Link: true},
+		},
+		Args:     []string{"--config=" + containerdConfig},
+		Files:    []service.File{{Path: containerdConfig, Mode: 0o644, Content: config}},
+		Dirs:     []service.Dir{{Path: "/etc/cni/net.d", Mode: 0o755}},
+		Modules:  []string{"overlay"},
+		RunsPods: true, Readiness: answers, Liveness: answers,
+	}
+}
+
+// Images keeps the pause and CoreDNS images in the node's containerd.
+func Images(v *plan.View) rollout.Component {
+	return rollout.Component{
+		Name: service.Images, Phase: slipway.PhaseK8sStart, Needs: Needs,
+		Placement: rollout.Everywhere,
+		Render: func(n *plan.Node, s state.Settings) service.Spec {
+			coredns := service.Program{Name: "coredns", Digest: v.State.Pins[s.Versions.Program("coredns", n.Report().Host.Arch)]}
+			spec := parts.Helper(service.Images, "images", imagesVersion, images.Config{
+				Ctr: service.LinkDir + "/ctr", Socket: s.Options.Kubelet.CRISocket(),
+				Images: []images.Image{
+					{Name: pauseImage, Path: "/cke-node", Args: []string{"pause"}, User: "65535:65535"},
+					{Name: CoreDNSImage(s.Versions.CoreDNS), Program: coredns.Path(), Path: "/coredns", User: "65532:65532"},
+				},
+			}, false)
+			spec.Programs = append(spec.Programs, service.Program{Name: "ctr", Link: true}, coredns)
+			spec.After = []service.Name{service.Containerd}
+			return spec
+		},
+	}
+}

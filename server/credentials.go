@@ -1,0 +1,77 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// credentialLifetime is long because an API server checks the certificate of an open connection at
+// every request. The key never leaves this process.
+const credentialLifetime = 365 * 24 * time.Hour
+
+// credentials are the controller's own certificates for etcd and Kubernetes.
+type credentials struct {
+	authority *pki.Authority
+
+	mu     sync.Mutex
+	cas    map[service.CA]state.CA
+	issued map[service.CA]issued
+}
+
+type issued struct {
+	config  *tls.Config
+	keyID   string
+	renewAt time.Time
+}
+
+func (c *credentials) trust(t state.Trust) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cas = t.CAs
+}
+
+func (c *credentials) forEtcd(ctx context.Context) (*tls.Config, error) {
+	return c.config(ctx, service.CAEtcdClient, service.CAServer, service.Identity{CommonName: "root", Client: true})
+}
+
+func (c *credentials) forKubernetes(ctx context.Context) (*tls.Config, error) {
+	return c.config(ctx, service.CAKubernetes, service.CAKubernetes, service.Identity{CommonName: "admin", Organization: []string{"system:masters"}, Client: true})
+}
+
+func (c *credentials) config(ctx context.Context, issuer, servers service.CA, who service.Identity) (*tls.Config, error) {
+	c.mu.Lock()
+	cached, cas := c.issued[issuer], c.cas
+	c.mu.Unlock()
+	if cached.keyID == cas[issuer].KeyID && time.Now().Before(cached.renewAt) {
+		return cached.config.Clone(), nil
+	}
+	roots := x509.NewCertPool()
+	if c.authority == nil || !roots.AppendCertsFromPEM([]byte(cas[servers].PEM)) {
+		return nil, errors.New("the store holds no certificate authorities for this cluster")
+	}
+	pair, err := c.authority.Issue(ctx, issuer, who, credentialLifetime)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.issued == nil {
+		c.issued = map[service.CA]issued{}
+	}
+	c.issued[issuer] = issued{config: config, keyID: cas[issuer].KeyID, renewAt: time.Now().Add(24 * time.Hour)}
+	return config.Clone(), nil
+}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/internal/version"
+)
+
+// API serves /version, /health and /metrics as CKE does. Every instance serves it, leader or not.
+type API struct {
+	Store *store.Store
+	// Leading reports whether this instance is the leader.
+	Leading func() bool
+	// RequestID names a request in an error reply.
+	RequestID func(context.Context) string
+}
+
+// Handler returns the handler of all paths.
+func (a API) Handler() http.Handler {
+	metrics := a.metricsHandler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch get := r.Method == http.MethodGet; {
+		case r.URL.Path == "/metrics":
+			metrics.ServeHTTP(w, r)
+		case get && r.URL.Path == "/version":
+			replyJSON(w, http.StatusOK, versionReply{version.Version})
+		case get && r.URL.Path == "/health":
+			if a.Store.Health(r.Context()) != nil {
+				replyJSON(w, http.StatusInternalServerError, healthReply{"unhealthy"})
+				return
+			}
+			replyJSON(w, http.StatusOK, healthReply{"healthy"})
+		default:
+			replyJSON(w, http.StatusNotFound, errorReply{"requested resource is not found", a.RequestID(r.Context()), http.StatusNotFound})
+		}
+	})
+}
+
+type versionReply struct {
+	Version string `json:"version"`
+}
+
+type healthReply struct {
+	Health string `json:"health"`
+}
+
+type errorReply struct {
+	Error     string `json:"error"`
+	RequestID string `json:"request_id"`
+	Status    int    `json:"status"`
+}
+
+func replyJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}

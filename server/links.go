@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/etcdclient"
+	"github.com/slipway-k8s/slipway/internal/fleet"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/resource"
+)
+
+// syncPatience bounds the wait for the watches on an API server that is said to be healthy.
+const syncPatience = 5 * time.Second
+
+// links are the lasting connections to the nodes, and through them to etcd and the API servers.
+type links struct {
+	caller      agentapi.Caller
+	fleet       *fleet.Fleet
+	etcd        *etcdclient.Client
+	kube        *kube.Client
+	credentials *credentials
+	// aimed is the state that the fleet was last set from.
+	aimed *state.State
+}
+
+func newLinks(o Options, caller agentapi.Caller, wake func()) *links {
+	l := &links{caller: caller, credentials: &credentials{authority: o.Authority}}
+	l.fleet = fleet.New(fleet.Options{Caller: caller, Pins: o.Store, Artifacts: artifact.NewCache(o.CacheDir), Wake: wake})
+	l.etcd = etcdclient.New(etcdclient.Options{Dial: l.fleet.Dial, TLS: l.credentials.forEtcd, Wake: wake})
+	l.kube = kube.New(kube.Options{Dial: l.fleet.Dial, TLS: l.credentials.forKubernetes, Wake: wake, Objects: resource.Refs()})
+	return l
+}
+
+func (l *links) close() {
+	l.kube.Close()
+	l.etcd.Close()
+	l.fleet.Close()
+}
+
+// observe reads the caches, and points the connections at what it finds. It does not block.
+func (l *links) observe(st *state.State) observed.Cluster {
+	nodes, _ := l.aim(st)
+	return observed.Cluster{Nodes: nodes, Etcd: l.etcd.Latest(), Kube: l.kube.Observe()}
+}
+
+// aim follows the stored nodes, and the etcd members and API servers among them.
+func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI bool) {
+	machines := plan.Machines(st)
+	if l.aimed != st {
+		l.aimed = st
+		l.credentials.trust(st.Trust)
+		l.fleet.SetNodes(st.Cluster.SSH, machines)
+		l.kube.SetDNSService(st.Cluster.DNSService)
+	}
+	nodes = l.fleet.Observe()
+	var members, servers []string
+	for _, n := range machines {
+		// Only the store says who may be a control plane. A worker's word for it is not taken.
+		if report := nodes[n.Address].Report; report != nil && st.Roster[n.Address].ControlPlane {
+			if report.Services[service.Etcd].State == service.Running {
+				members = append(members, n.Address)
+			}
+			if report.Services[service.APIServer].Healthy {
+				servers = append(servers, n.Address)
+			}
+		}
+	}
+	l.etcd.SetMembers(members)
+	l.kube.SetServers(servers)
+	return nodes, len(servers) > 0
+}
+
+// refresh fills the caches afresh. Nodes that take longer than patience are left as unknown.
+func (l *links) refresh(ctx context.Context, st *state.State, patience time.Duration) {
+	l.aim(st)
+	nodesCtx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	l.fleet.Refresh(nodesCtx)
+	l.fleet.Settle(nodesCtx)
+	_, hasAPI := l.aim(st)
+
+	ctx, cancel = context.WithTimeout(ctx, syncPatience)
+	defer cancel()
+	var looks sync.WaitGroup
+	looks.Go(func() { l.etcd.Observe(ctx) })
+	if hasAPI {
+		looks.Go(func() { _ = l.kube.AwaitSync(ctx) }) // If it fails, the observation says why.
+	}
+	looks.Wait()
+}

@@ -1,0 +1,191 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/op"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+const (
+	// refreshPatience is how long a requested fresh look waits for slow nodes, since no pass runs meanwhile.
+	refreshPatience = 2 * time.Second
+	// passGap lets a burst of changes share one pass.
+	passGap = 20 * time.Millisecond
+	// storeRetry is the pause after the store failed to answer.
+	storeRetry = time.Second
+)
+
+// controller is one term of leadership. Only its loop touches it; operations talk to the loop through events.
+type controller struct {
+	Options
+	leader *store.Leadership
+	wake   chan struct{}
+
+	links      *links
+	scheduler  plan.Scheduler
+	operations sync.WaitGroup
+	events     events
+
+	// generation and refreshed are those that the last pass answered.
+	generation, refreshed int64
+	validated             *slipway.Cluster
+	conditions            []slipway.Condition
+}
+
+// Lead runs the loop. It returns nil when ctx ends, and an error when the leadership is lost.
+func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
+	c := &controller{Options: o.withDefaults(), leader: leader, wake: make(chan struct{}, 1)}
+	term, endTerm := context.WithCancel(ctx)
+	defer func() {
+		endTerm()
+		c.operations.Wait()
+		c.disconnect()
+	}()
+	c.operations.Go(func() {
+		select {
+		case <-leader.Done():
+			endTerm()
+		case <-term.Done():
+		}
+	})
+
+	for {
+		began := time.Now()
+		pause, err := c.pass(term)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case term.Err() != nil || errors.Is(err, store.ErrDeposed):
+			return store.ErrDeposed
+		case err != nil:
+			c.Log.Error("the pass failed", "error", err)
+		}
+		var superseded <-chan struct{}
+		if c.links != nil {
+			superseded = c.links.fleet.Superseded()
+		}
+		select {
+		case <-term.Done():
+		case <-superseded:
+			return errors.New("a node has been reached by a later leader; if no other controller runs, this store is an older copy of the cluster's")
+		case <-c.wake:
+		case <-leader.Mirror().Changed():
+		case <-time.After(pause):
+		}
+		select {
+		case <-term.Done():
+		case <-time.After(passGap - time.Since(began)):
+		}
+	}
+}
+
+func (c *controller) poke() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// pass observes, decides, starts what is ready and publishes the status. It returns how long the loop may sleep.
+func (c *controller) pass(ctx context.Context) (time.Duration, error) {
+	began := time.Now()
+	// Operations end here and nowhere else, so the observation below shows all that they did.
+	c.events.deliver(&c.scheduler, began)
+	st, err := c.leader.Mirror().State()
+	if err != nil {
+		return storeRetry, err
+	}
+	if st.Cluster == nil {
+		c.disconnect()
+		return c.Interval, nil
+	}
+	if err := c.connect(ctx, st); err != nil {
+		return storeRetry, err
+	}
+	if st.Generation != c.generation || st.Refresh != c.refreshed {
+		c.scheduler.Forgive()
+	}
+	if st.Refresh != c.refreshed && c.links.aimed != nil {
+		c.links.refresh(ctx, st, refreshPatience)
+	}
+	c.generation, c.refreshed = st.Generation, st.Refresh
+
+	status, err := c.decideAndStart(ctx, st)
+	if err != nil {
+		status = unusable(st, err)
+	}
+	line := slipway.ServerStatus{Phase: status.Phase, Timestamp: began.UTC()}
+	if err := c.leader.PublishStatus(ctx, line, store.Report{Status: status, Refresh: c.refreshed}); err != nil {
+		return storeRetry, err
+	}
+	if retry, pending := c.scheduler.NextRetry(began); pending {
+		return min(time.Until(retry), c.Interval), err
+	}
+	return c.Interval, err
+}
+
+func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipway.ClusterStatus, error) {
+	// Another program may have written the cluster key.
+	if c.validated != st.Cluster {
+		if err := st.Cluster.Validate(); err != nil {
+			return slipway.ClusterStatus{}, fmt.Errorf("the stored cluster is not valid: %w", err)
+		}
+		c.validated = st.Cluster
+	}
+	v, err := view(c.Options, st, c.links)
+	if err != nil {
+		return slipway.ClusterStatus{}, err
+	}
+	p := op.Decide(v)
+	world := plan.World{
+		Store: c.leader, Authority: c.Authority.For(c.leader),
+		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube,
+	}
+	for _, o := range c.scheduler.Admit(p, v.Now) {
+		c.operations.Go(func() { c.run(ctx, world, o) })
+	}
+	status := op.Status(v, p, c.scheduler.Describe(p), c.conditions)
+	c.conditions = status.Conditions
+	return status, nil
+}
+
+// unusable is the status of a stored cluster about which nothing can be decided.
+func unusable(st *state.State, err error) slipway.ClusterStatus {
+	return slipway.ClusterStatus{
+		Name: st.Cluster.Name, ObservedGeneration: st.Generation, Phase: slipway.PhaseEtcdBootAborted, TaskSummary: err.Error(),
+		Plan: []slipway.Difference{{ID: "cluster", Summary: "read the cluster", State: slipway.DifferenceFailed, Error: err.Error()}},
+	}
+}
+
+// connect opens the links. A cluster without keys may be a new one, with a new ID, since `ckecli reset`.
+func (c *controller) connect(ctx context.Context, st *state.State) error {
+	if c.links != nil && st.Trust.Exists() {
+		return nil
+	}
+	identity, err := c.Store.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	caller := agentapi.Caller{ClusterID: identity.ClusterID, Token: c.leader.Token()}
+	if c.links == nil || c.links.caller != caller {
+		c.disconnect()
+		c.links = newLinks(c.Options, caller, c.poke)
+	}
+	return nil
+}
+
+func (c *controller) disconnect() {
+	if c.links != nil {
+		c.links.close()
+		c.links = nil
+	}
+}

@@ -1,0 +1,102 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// stepTimeout is a backstop for the steps' own deadlines. It allows for a large program on a slow link.
+const stepTimeout = 30 * time.Minute
+
+// run carries out one operation and keeps its record.
+func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation) {
+	log := c.Log.With("operation", o.Name, "summary", o.Summary)
+	log.Info("begin", "reason", o.Reason)
+	record := &slipway.Record{
+		Status: slipway.RecordRunning, Operation: o.Name, Targets: []string{}, StartAt: time.Now().UTC(),
+		Info: o.Summary + ": " + o.Reason, Command: slipway.Command{Name: o.Steps[0].Name, Target: string(o.Service)},
+	}
+	if o.Address != "" {
+		record.Targets = []string{o.Address}
+	}
+
+	// The record is a fenced write, so a deposed leader stops before each step.
+	err := c.leader.BeginRecord(ctx, record)
+	if err == nil {
+		err = c.runSteps(ctx, world, o, record)
+		record.Status, record.EndAt = slipway.RecordCompleted, time.Now().UTC()
+		if err != nil {
+			record.Status, record.Error = slipway.RecordCancelled, err.Error()
+		}
+		// If this fails, the next leader closes the record.
+		_ = c.leader.UpdateRecord(ctx, record)
+	}
+
+	switch {
+	case err == nil:
+		log.Info("done", "took", record.EndAt.Sub(record.StartAt).Round(time.Millisecond))
+	case ctx.Err() != nil || errors.Is(err, plan.ErrStale):
+		log.Info("given up", "step", record.Command.Name, "why", err)
+	default:
+		log.Error("failed", "step", record.Command.Name, "error", err)
+	}
+	c.events.add(event{id: o.ID, ended: true, err: err})
+	c.poke()
+}
+
+func (c *controller) runSteps(ctx context.Context, world plan.World, o plan.Operation, record *slipway.Record) error {
+	for i, step := range o.Steps {
+		c.events.add(event{id: o.ID, step: step.Name})
+		if i > 0 {
+			record.Command.Name = step.Name
+			if err := c.leader.UpdateRecord(ctx, record); err != nil {
+				return fmt.Errorf("record the step: %w", err)
+			}
+		}
+		stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+		err := step.Run(stepCtx, world)
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// event is an operation's word to the loop: it has reached a step, or ended.
+type event struct {
+	id, step string
+	ended    bool
+	err      error
+}
+
+// events is a queue that never blocks an operation.
+type events struct {
+	mu      sync.Mutex
+	pending []event
+}
+
+func (q *events) add(e event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pending = append(q.pending, e)
+}
+
+func (q *events) deliver(s *plan.Scheduler, now time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range q.pending {
+		if e.ended {
+			s.Finish(e.id, e.err, now)
+		} else {
+			s.Step(e.id, e.step)
+		}
+	}
+	q.pending = nil
+}

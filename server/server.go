@@ -1,0 +1,85 @@
+// Package server is the controller: it observes, decides and runs operations, for as long as it leads.
+//
+// A pass never waits for a node. Connections and watches stay open and feed caches, a change wakes
+// the loop, and a timer is the fallback. Nothing that the loop remembers is needed to carry on, so a
+// leader may die at any moment. No goroutine outlives Lead or Inspect.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/op"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+const (
+	defaultInterval             = time.Minute
+	defaultMaxConcurrentUpdates = 10
+	// inspectPatience is how long an observer waits for a node that neither answers nor refuses.
+	inspectPatience = 15 * time.Second
+)
+
+// Options configure a controller or an observer.
+type Options struct {
+	Store *store.Store
+	// Authority may be nil for Inspect, if the store has no identity yet.
+	Authority *pki.Authority
+	// CacheDir keeps downloaded programs.
+	CacheDir string
+	// Interval is the longest time between two passes.
+	Interval             time.Duration
+	MaxConcurrentUpdates int
+	Log                  *slog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	if o.Interval <= 0 {
+		o.Interval = defaultInterval
+	}
+	if o.MaxConcurrentUpdates <= 0 {
+		o.MaxConcurrentUpdates = defaultMaxConcurrentUpdates
+	}
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	return o
+}
+
+// Inspect observes and decides once, for any state with a cluster in it. It changes nothing, but that
+// it puts the agent on hosts that lack it.
+func Inspect(ctx context.Context, o Options, st *state.State) (slipway.ClusterStatus, error) {
+	o = o.withDefaults()
+	if st.Cluster == nil {
+		return slipway.ClusterStatus{}, errors.New("no cluster is stored: run `ckecli apply FILE`")
+	}
+	identity, err := o.Store.Identity(ctx)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return slipway.ClusterStatus{}, err
+	}
+	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {})
+	defer links.close()
+	links.refresh(ctx, st, inspectPatience)
+	v, err := view(o, st, links)
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return slipway.ClusterStatus{}, err
+	}
+	p := op.Decide(v)
+	return op.Status(v, p, new(plan.Scheduler).Describe(p), nil), nil
+}
+
+func view(o Options, st *state.State, l *links) (*plan.View, error) {
+	v, err := plan.NewView(plan.Input{State: st, Seen: l.observe(st), Now: time.Now(), MaxConcurrentUpdates: o.MaxConcurrentUpdates})
+	if err != nil {
+		return nil, fmt.Errorf("the stored cluster cannot be used: %w", err)
+	}
+	return v, nil
+}

@@ -1,0 +1,9 @@
+// Package static holds the files that are built into the programs.
+package static
+
+import _ "embed"
+
+// BuiltInObjects is a text/template of the YAML documents that Slipway keeps in every cluster.
+//
+//go:embed manifests/built-in.yaml
+var BuiltInObjects string
