@@ -63,7 +63,7 @@ func (s *session) checkChange(ctx context.Context, from *state.State, next *slip
 
 // review shows the harm that a change would do, and asks if any of it is for good.
 func (s *session) review(ctx context.Context, c change, yes bool) error {
-	if c.from.Cluster == nil || !c.differs() {
+	if c.from.Cluster == nil || !c.differs() && !s.wouldStartDepartures(ctx, c.from) {
 		return nil
 	}
 	status, err := s.inspect(ctx, c.result())
@@ -84,6 +84,23 @@ func (s *session) review(ctx context.Context, c change, yes bool) error {
 		return nil
 	}
 	return s.confirm(ctx, yes, "Go ahead?")
+}
+
+// wouldStartDepartures reports whether the stored file drops or demotes a node, and no controller is at it yet.
+// `cluster set` asks nothing, so the command that sets the work going must. The store alone tells, which keeps a repeated apply quick.
+func (s *session) wouldStartDepartures(ctx context.Context, st *state.State) bool {
+	staysControlPlane := make(map[string]bool, len(st.Cluster.Nodes))
+	for _, n := range st.Cluster.Nodes {
+		staysControlPlane[n.Address] = n.ControlPlane
+	}
+	for address, member := range st.Roster {
+		controlPlane, stays := staysControlPlane[address]
+		if member.DetachedAt.IsZero() && (!stays || member.ControlPlane && !controlPlane) {
+			_, err := s.store.Leader(ctx)
+			return err != nil
+		}
+	}
+	return false
 }
 
 func (s *session) commit(ctx context.Context, c change) (generation int64, changed bool, err error) {

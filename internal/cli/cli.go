@@ -1,7 +1,8 @@
 // Package cli is the program ckecli.
 //
 // Data goes to stdout, and all else to stderr. Text that came from a node or the store loses its control
-// characters on the way. A command that would destroy something asks first, and changes nothing if refused.
+// characters on the way, and a URL its password, unless a cluster file is what was asked for.
+// A command that would destroy something asks first, and changes nothing if refused.
 package cli
 
 import (

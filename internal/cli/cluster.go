@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,14 +66,21 @@ func (a *app) clusterHistory() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"GENERATION", "TIME", "AUTHOR", "NAME", "CONTROL PLANES", "WORKERS"}}
-			for _, r := range history {
+			rows := [][]string{{"GENERATION", "TIME", "AUTHOR", "NAME", "CONTROL PLANES", "WORKERS", "CHANGED"}}
+			for i, r := range history {
+				changed := []string{"-"}
+				if i+1 < len(history) && history[i+1].Generation == r.Generation-1 {
+					if changed, err = changedFields(history[i+1].Cluster, r.Cluster); err != nil {
+						return err
+					}
+				}
 				when, planes := "-", len(r.Cluster.ControlPlanes())
 				if !r.Time.IsZero() {
 					when = r.Time.UTC().Format(time.RFC3339)
 				}
 				rows = append(rows, []string{
 					strconv.FormatInt(r.Generation, 10), when, r.Author, r.Cluster.Name, strconv.Itoa(planes), strconv.Itoa(len(r.Cluster.Nodes) - planes),
+					strings.Join(changed, ", "),
 				})
 			}
 			var p page
@@ -103,16 +111,16 @@ func (a *app) clusterRollback() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if !checked.differs() {
+			s.line(markDone, "the stored file is the same as generation %d already", earlier.Generation)
+			return nil
+		}
 		if err := s.review(ctx, checked, *yes); err != nil {
 			return err
 		}
-		generation, changed, err := s.commit(ctx, checked)
+		generation, _, err := s.commit(ctx, checked)
 		if err != nil {
 			return err
-		}
-		if !changed {
-			s.line(markDone, "the stored file is the same as generation %d already", earlier.Generation)
-			return nil
 		}
 		s.line(markDone, "stored the file of generation %d as generation %d", earlier.Generation, generation)
 		s.noteIfLeaderless(ctx)

@@ -53,7 +53,9 @@ func (a *app) constraintsShow() *cobra.Command {
 		Use: "show", Short: "Print the constraints as JSON", Args: arguments(0, 0),
 		RunE: a.onStore(func(ctx context.Context, s *session, _ []string) error {
 			constraints, err := s.store.GetConstraints(ctx)
-			if err != nil {
+			if errors.Is(err, store.ErrNotFound) {
+				return fmt.Errorf("%w: no constraint is set; see `ckecli constraints set --help`", store.ErrNotFound)
+			} else if err != nil {
 				return err
 			}
 			return writeJSON(a.stdout, constraints, "    ")

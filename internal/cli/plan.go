@@ -15,8 +15,10 @@ import (
 // planOutput is what `plan -o json` prints.
 type planOutput struct {
 	// StoredGeneration is the value for `apply --if-generation`.
-	StoredGeneration int64                `json:"stored_generation"`
-	Differences      []slipway.Difference `json:"differences"`
+	StoredGeneration int64 `json:"stored_generation"`
+	// ChangedFields is where the file differs from the stored one. Not every change gives a node something to do.
+	ChangedFields []string             `json:"changed_fields"`
+	Differences   []slipway.Difference `json:"differences"`
 }
 
 func (a *app) plan() *cobra.Command {
@@ -25,7 +27,7 @@ func (a *app) plan() *cobra.Command {
 		Example: "  ckecli plan cluster.yml\n  ckecli plan --exit-code   # exit 2 if the cluster has drifted",
 	}
 	format := outputFlag(c, "print the differences for programs", "json")
-	withExitCode := c.Flags().Bool("exit-code", false, "exit 2 if there is a difference that is not deferred")
+	withExitCode := c.Flags().Bool("exit-code", false, "exit 2 if FILE is not the stored file, or there is a difference that is not deferred")
 	c.RunE = func(c *cobra.Command, args []string) (err error) {
 		var file *slipway.Cluster
 		if len(args) > 0 {
@@ -34,29 +36,47 @@ func (a *app) plan() *cobra.Command {
 			}
 		}
 		return a.withStore(c.Context(), func(s *session) error {
-			stored, wanted, err := s.statesToPlan(c.Context(), file)
-			if err != nil {
-				return err
-			}
-			status, err := s.inspect(c.Context(), wanted)
-			if err != nil {
-				return err
-			}
-			if format.value == "json" {
-				err = writeJSON(a.stdout, planOutput{generationOf(stored), append([]slipway.Difference{}, status.Plan...)}, "  ")
-			} else {
-				err = renderPlan(&status).writeTo(a.stdout)
-			}
-			if stored.Paused {
-				s.line(markWarning, "the cluster is paused, so nothing runs until `ckecli resume`")
-			}
-			if err == nil && *withExitCode && slices.ContainsFunc(status.Plan, isDue) {
+			due, err := s.showPlan(c.Context(), file, format.value == "json")
+			if err == nil && due && *withExitCode {
 				return exitDifferences
 			}
 			return err
 		})
 	}
 	return c
+}
+
+// showPlan reports whether apply would store or do anything. file may be nil.
+func (s *session) showPlan(ctx context.Context, file *slipway.Cluster, asJSON bool) (due bool, err error) {
+	stored, wanted, err := s.statesToPlan(ctx, file)
+	if err != nil {
+		return false, err
+	}
+	status, err := s.inspect(ctx, wanted)
+	if err != nil {
+		return false, err
+	}
+	var fields []string
+	if stored.Cluster != nil {
+		if fields, err = changedFields(stored.Cluster, wanted.Cluster); err != nil {
+			return false, err
+		}
+	}
+	if asJSON {
+		err = writeJSON(s.stdout, planOutput{generationOf(stored), append([]string{}, fields...), append([]slipway.Difference{}, status.Plan...)}, "  ")
+	} else {
+		var p page
+		if len(fields) > 0 {
+			p.linef(0, "The file differs from the stored generation %d in: %s", stored.Generation, strings.Join(fields, ", "))
+			p.blank()
+		}
+		p.plan(&status)
+		err = p.writeTo(s.stdout)
+	}
+	if stored.Paused {
+		s.line(markWarning, "the cluster is paused, so nothing runs until `ckecli resume`")
+	}
+	return wanted != stored || slices.ContainsFunc(status.Plan, isDue), err
 }
 
 func isDue(d slipway.Difference) bool { return d.State != slipway.DifferenceDeferred }
@@ -80,11 +100,10 @@ func (s *session) statesToPlan(ctx context.Context, file *slipway.Cluster) (stor
 	return stored, checked.result(), nil
 }
 
-func renderPlan(status *slipway.ClusterStatus) *page {
-	p := &page{}
+func (p *page) plan(status *slipway.ClusterStatus) {
 	if len(status.Plan) == 0 {
 		p.linef(0, "No differences.")
-		return p
+		return
 	}
 	names, firstWithDiff := namesOf(status), map[string]string{}
 	fetches, receivers, destructive := 0, map[string]bool{}, 0
@@ -119,7 +138,6 @@ func renderPlan(status *slipway.ClusterStatus) *page {
 	}
 	p.blank()
 	p.linef(0, "%s: %s. Destructive: %d.", count(len(status.Plan), "difference"), tally(status.Plan), destructive)
-	return p
 }
 
 func (p *page) difference(d slipway.Difference, names nodeNames) {

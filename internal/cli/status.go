@@ -36,7 +36,7 @@ func (a *app) status() *cobra.Command {
 func (s *session) printStatusLine(ctx context.Context) error {
 	line, err := s.store.ServerStatus(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		s.say("no status")
+		s.say("no status\nOnly a running controller writes this line; `ckecli status -o table` and `-o full` need none.")
 		return exitNoStatus
 	} else if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"github.com/slipway-k8s/slipway/internal/cli/logging"
 )
 
 var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
@@ -18,14 +20,14 @@ func steersTerminal(r rune) bool {
 	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 }
 
-// printable drops what could move the cursor, retitle the window or reorder the text.
+// printable drops what could move the cursor, retitle the window or reorder the text, and hides passwords in URLs.
 func printable(text string) string {
-	return strings.Map(func(r rune) rune {
+	return logging.HidePasswords(strings.Map(func(r rune) rune {
 		if steersTerminal(r) {
 			return -1
 		}
 		return r
-	}, colourCode.ReplaceAllString(text, ""))
+	}, colourCode.ReplaceAllString(text, "")))
 }
 
 var lineJoiner = strings.NewReplacer("\n", " ", "\t", " ")
@@ -33,13 +35,22 @@ var lineJoiner = strings.NewReplacer("\n", " ", "\t", " ")
 // oneLine is printable text that cannot pass for a line or a column of its own.
 func oneLine(text string) string { return strings.TrimSpace(lineJoiner.Replace(printable(text))) }
 
-// writeJSON also escapes the control characters that JSON allows raw. An empty indent gives one line.
+// writeJSON hides passwords in URLs. An empty indent gives one line.
 func writeJSON[T any](w io.Writer, value T, indent string) error {
+	text, err := encodeJSON(value, indent)
+	if err == nil {
+		_, err = io.WriteString(w, logging.HidePasswords(text))
+	}
+	return err
+}
+
+// encodeJSON also escapes the control characters that JSON allows raw.
+func encodeJSON[T any](value T, indent string) (string, error) {
 	var encoded, safe bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", indent)
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return "", err
 	}
 	for _, r := range encoded.String() {
 		if steersTerminal(r) {
@@ -48,8 +59,7 @@ func writeJSON[T any](w io.Writer, value T, indent string) error {
 			safe.WriteRune(r)
 		}
 	}
-	_, err := safe.WriteTo(w)
-	return err
+	return safe.String(), nil
 }
 
 // page is text for people, built in memory so that one write reports any failure.

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,11 @@ func (a *app) validate() *cobra.Command {
 		case *strict && warnings > 0:
 			return fmt.Errorf("%s has %s, and --strict is set", args[0], count(warnings, "warning"))
 		case format.value == "json":
-			return writeJSON(a.stdout, cluster, "  ")
+			text, err := encodeJSON(cluster, "  ") // It is a cluster file, so it keeps its passwords.
+			if err == nil {
+				_, err = io.WriteString(a.stdout, text)
+			}
+			return err
 		}
 		planes := len(cluster.ControlPlanes())
 		a.line(markDone, "%s is valid: cluster %s, with %s and %s",

@@ -120,6 +120,8 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = s.Close() }()
+	// A ckecli that runs as another user finds another state folder, and this line is how one can tell.
+	d.logger.Info("opened the store", "state_dir", cfg.StateDir, "endpoints", strings.Join(cfg.Endpoints, ","))
 	authority, err := pki.Open(ctx, s, cfg.KeyFile)
 	if err != nil {
 		return err
@@ -155,6 +157,7 @@ func (d *daemon) lead(ctx context.Context, options server.Options) error {
 	if err != nil {
 		return fmt.Errorf("find the name to campaign under: %w", err)
 	}
+	d.logger.Info("waiting for the leadership", "name", host)
 	leadership, err := options.Store.Campaign(ctx, host, d.sessionTTL)
 	if err != nil {
 		return fmt.Errorf("campaign: %w", err)
@@ -166,5 +169,8 @@ func (d *daemon) lead(ctx context.Context, options server.Options) error {
 	d.leading.Store(true)
 	defer d.leading.Store(false)
 	d.logger.Info("leading")
+	if st, err := leadership.Mirror().State(); err == nil && st.Cluster == nil {
+		d.logger.Info("no cluster is stored; idle until `ckecli apply FILE`")
+	}
 	return server.Lead(ctx, leadership, options)
 }

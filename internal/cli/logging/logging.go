@@ -1,4 +1,5 @@
 // Package logging gives cke and ckecli the same log flags, and a logger that obeys them.
+// No line of the log holds the password of a URL.
 package logging
 
 import (
@@ -32,6 +33,7 @@ func (f *Flags) New(w io.Writer, topic string) (*slog.Logger, error) {
 	if !known {
 		return nil, fmt.Errorf("--loglevel is %q; use critical, error, warning, info or debug", f.Level)
 	}
+	w = discreetWriter{w}
 	host, _ := os.Hostname() // A log without it is still of use.
 	forPrograms := &slog.HandlerOptions{Level: level, ReplaceAttr: nameAsCKE}
 	switch f.Format {
