@@ -1,16 +1,38 @@
 # The same flags everywhere, so that our programs, the tests and the lab's artifacts share one build cache.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
+export GOFLAGS := $(sort $(GOFLAGS) $(shell go env GOFLAGS) -trimpath)
 
 PROGRAMS := cke ckecli cke-node cke-lab
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CKE_LAB)
 
-.PHONY: build artifacts demo lint test mtest simulate clean
+.PHONY: build artifacts demo lint test unit mtest simulate clean
 
 build:
 	go build -ldflags='-s -w' -o bin/ $(addprefix ./cmd/,$(PROGRAMS))
 
 artifacts: build
 	bin/cke-lab artifacts $(if $(VERSION),--kubernetes-version $(VERSION))
+
+# The programs are built as you, and only the lab runs as root.
+demo: build
+	artifacts=$$(bin/cke-lab artifacts) && $(SUDO) bin/cke-lab demo --artifacts "$$artifacts"
+
+lint:
+	go build ./...
+	golangci-lint run
+
+test: unit
+	go test -tags mtest -count=1 -v -timeout 40m -run '^TestDemo$$' ./mtest
+
+unit:
+	CGO_ENABLED=1 go test -race ./...
+
+# One package at a time, since each boots labs. RUN picks scenarios by name.
+mtest:
+	go test -tags mtest -count=1 -v -timeout 3h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent)
+
+simulate:
+	go test -count=1 -v -timeout 0 ./mtest/sim -for $(or $(FOR),30m)
 
 clean:
 	rm -rf bin dist

@@ -25,6 +25,7 @@ CKE_CACHE_DIR holds the host image, the artifacts and the labs (default ~/.cache
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		demoCommand(),
 		upCommand(),
 		downCommand(),
 		dirCommand(),

@@ -16,11 +16,13 @@ import (
 
 func (m *machine) host() agentapi.Host {
 	const controllers = "/sys/fs/cgroup/cgroup.controllers"
+	// systemd leaves the folder behind, empty, where it could not mount the controller.
+	const hugetlbV1 = "/sys/fs/cgroup/hugetlb/cgroup.procs"
 	host := agentapi.Host{
 		Arch:          runtime.GOARCH,
 		BootID:        strings.TrimSpace(m.read("/proc/sys/kernel/random/boot_id")),
 		CgroupV2:      m.exists(controllers),
-		NoHugetlb:     !m.exists("/sys/fs/cgroup/hugetlb") && !slices.Contains(strings.Fields(m.read(controllers)), "hugetlb"),
+		NoHugetlb:     !m.exists(hugetlbV1) && !slices.Contains(strings.Fields(m.read(controllers)), "hugetlb"),
 		NoSysResource: m.lacksSysResource(),
 	}
 	for _, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {

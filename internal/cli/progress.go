@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -15,6 +16,8 @@ const (
 	failureGrace = 2 * time.Second
 	// quietSpell is how long nothing may move before the reasons are shown.
 	quietSpell = 10 * time.Second
+	// noticeable is how long an operation must run before its start gets a line of its own.
+	noticeable = 3 * time.Second
 	maxWaits   = 5
 )
 
@@ -44,6 +47,7 @@ type shownDifference struct {
 	slipway.Difference
 	// startedAt is zero unless the difference was seen running and has not been seen to fail since.
 	startedAt time.Time
+	announced bool
 	complaint string
 }
 
@@ -87,9 +91,35 @@ func (p *progress) showEnded(now time.Time) {
 		delete(p.shown, id)
 		// A change that failed leaves the plan too, and its failure takes its place under another ID.
 		if !was.startedAt.IsZero() && (was.Service == "" || !troubled[slot{was.Node, was.Service}]) {
-			p.console.line(markDone, "%s (%s)", was.Summary, now.Sub(was.startedAt).Round(100*time.Millisecond))
-			p.done, p.movedAt = p.done+1, now
+			p.showDone(was, now)
 		}
+	}
+}
+
+func (p *progress) showDone(was *shownDifference, now time.Time) {
+	p.done, p.movedAt = p.done+1, now
+	took := now.Sub(was.startedAt).Round(100 * time.Millisecond)
+	switch {
+	case was.announced:
+		p.console.line(markDone, "%s (%s)", was.Summary, took)
+	case !strings.HasSuffix(was.Operation, "-confirm"): // Bookkeeping after each install would double the lines.
+		p.console.line(markDone, "%s: %s (%s)", was.Summary, was.Reason, took)
+	}
+}
+
+// announceSlow gives a line to the operations that have run for a noticeable time.
+func (p *progress) announceSlow(now time.Time) {
+	var slow []string
+	for id, was := range p.shown {
+		if !was.announced && !was.startedAt.IsZero() && now.Sub(was.startedAt) >= noticeable {
+			slow = append(slow, id)
+		}
+	}
+	slices.Sort(slow)
+	for _, id := range slow {
+		was := p.shown[id]
+		p.console.line(markDoing, "%s: %s", was.Summary, was.Reason)
+		was.announced = true
 	}
 }
 
@@ -103,9 +133,8 @@ func (p *progress) show(d slipway.Difference, names nodeNames, now time.Time) {
 	case slipway.DifferenceRunning:
 		// One ID may stand for several operations in turn.
 		if was.startedAt.IsZero() || was.Summary != d.Summary {
-			if was.complaint == "" || was.Summary != d.Summary {
-				p.console.line(markDoing, "%s: %s", d.Summary, d.Reason)
-			}
+			// Another try at what has been complained of needs no introduction.
+			was.announced = was.complaint != "" && was.Summary == d.Summary
 			was.Difference, was.startedAt, p.movedAt = d, now, now
 		}
 	case slipway.DifferenceRetrying, slipway.DifferenceFailed:
@@ -147,6 +176,7 @@ func (p *progress) verdict(now time.Time) (over bool, err error) {
 
 // tick keeps the live line current, and explains a quiet spell, once for each set of reasons.
 func (p *progress) tick(now time.Time) {
+	p.announceSlow(now)
 	summary := "looking at the cluster"
 	if p.status != nil {
 		summary = fmt.Sprintf("%d done, %s", p.done, tally(p.status.Plan))

@@ -20,19 +20,20 @@ func (c *Client) startFeeds() {
 	live := &c.live
 	*live = observed.Kube{Nodes: map[string]observed.KubeNode{}, Objects: map[string]state.Object{}}
 
-	c.nodeFeed = startFeed(c, "the Nodes", c.api.CoreV1().Nodes(), "", nodeSink(live.Nodes))
-	startFeed(c, "ServiceAccount/kube-system/default", c.api.CoreV1().ServiceAccounts(system), "default",
+	c.nodeFeed = startFeed(c, "the Nodes", c.api.CoreV1().Nodes(), scope{}, nodeSink(live.Nodes))
+	startFeed(c, "ServiceAccount/kube-system/default", c.api.CoreV1().ServiceAccounts(system), named("default"),
 		fieldSink(&live.ControlPlaneReady, func(*corev1.ServiceAccount) bool { return true }))
-	startFeed(c, "Deployment/kube-system/cluster-dns", c.api.AppsV1().Deployments(system), "cluster-dns",
+	startFeed(c, "Deployment/kube-system/cluster-dns", c.api.AppsV1().Deployments(system), named("cluster-dns"),
 		fieldSink(&live.DNSReplicas, func(d *appsv1.Deployment) int { return int(d.Status.AvailableReplicas) }))
-	startFeed(c, "EndpointSlice/default/kubernetes", c.api.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault), "kubernetes",
+	startFeed(c, "the pods of cluster DNS", c.api.CoreV1().Pods(system), scope{labels: "cke.cybozu.com/appname=cluster-dns"}, troubleSink(&live.DNSTrouble))
+	startFeed(c, "EndpointSlice/default/kubernetes", c.api.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault), named("kubernetes"),
 		fieldSink(&live.APIEndpoints, readyAddresses))
-	startFeed(c, "EndpointSlice/kube-system/cke-etcd", c.api.DiscoveryV1().EndpointSlices(system), "cke-etcd",
+	startFeed(c, "EndpointSlice/kube-system/cke-etcd", c.api.DiscoveryV1().EndpointSlices(system), named("cke-etcd"),
 		fieldSink(&live.EtcdEndpoints, readyAddresses))
 	c.objectFeeds = map[string]*feed{}
 	for _, ref := range c.options.Objects {
 		if key := ref.Key(); c.objectFeeds[key] == nil {
-			c.objectFeeds[key] = startFeed(c, key, c.resource(ref), ref.Name, objectSink(live.Objects, key))
+			c.objectFeeds[key] = startFeed(c, key, c.resource(ref), named(ref.Name), objectSink(live.Objects, key))
 		}
 	}
 	c.restartDNSFeed()
@@ -52,7 +53,7 @@ func (c *Client) restartDNSFeed() {
 	}
 	c.dnsFeed, c.live.UpstreamDNS = nil, ""
 	if namespace, name, _ := strings.Cut(c.dnsService, "/"); namespace != "" && name != "" {
-		c.dnsFeed = startFeed(c, "Service/"+c.dnsService, c.api.CoreV1().Services(namespace), name, fieldSink(&c.live.UpstreamDNS, clusterIP))
+		c.dnsFeed = startFeed(c, "Service/"+c.dnsService, c.api.CoreV1().Services(namespace), named(name), fieldSink(&c.live.UpstreamDNS, clusterIP))
 	}
 }
 

@@ -58,20 +58,24 @@ type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// startFeed follows the object with that name, or all if it is empty. The caller holds the lock.
-func startFeed[L runtime.Object](c *Client, what string, from source[L], name string, to sink) *feed {
+// scope picks the objects of a feed. The zero value picks all.
+type scope struct{ fields, labels string }
+
+func named(name string) scope {
+	return scope{fields: fields.OneTermEqualSelector("metadata.name", name).String()}
+}
+
+// startFeed follows the objects in a scope. The caller holds the lock.
+func startFeed[L runtime.Object](c *Client, what string, from source[L], in scope, to sink) *feed {
 	ctx, stop := context.WithCancel(context.Background())
 	f := &feed{client: c, what: what, sink: to, stop: stop}
-	selector := ""
-	if name != "" {
-		selector = fields.OneTermEqualSelector("metadata.name", name).String()
-	}
 	calls := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			ctx, cancel := context.WithTimeout(ctx, listLimit)
 			defer cancel()
 			// Without a version the list is up to date, whichever server gives it.
-			options.FieldSelector, options.ResourceVersion, options.ResourceVersionMatch = selector, "", ""
+			options.ResourceVersion, options.ResourceVersionMatch = "", ""
+			options.FieldSelector, options.LabelSelector = in.fields, in.labels
 			list, err := from.List(ctx, options)
 			if err != nil {
 				f.failed(err)
@@ -79,7 +83,7 @@ func startFeed[L runtime.Object](c *Client, what string, from source[L], name st
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = selector
+			options.FieldSelector, options.LabelSelector = in.fields, in.labels
 			w, err := from.Watch(ctx, options)
 			// client-go hides a lost connection behind an empty watch.
 			if err == nil && reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch()) {

@@ -52,6 +52,8 @@ type Kube struct {
 	Objects map[string]state.Object
 	// DNSReplicas counts the available pods of Deployment kube-system/cluster-dns.
 	DNSReplicas int
+	// DNSTrouble says what keeps one of those pods from running, if Kubernetes knows.
+	DNSTrouble string
 	// UpstreamDNS is the cluster IP of the Service that dns_service names, if it has one.
 	UpstreamDNS string
 	// APIEndpoints and EtcdEndpoints are the sorted ready addresses of the slices default/kubernetes and kube-system/cke-etcd.

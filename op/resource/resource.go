@@ -84,7 +84,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 	case !kube.ControlPlaneReady:
 		p.Add(wait("control-plane", "wait for the control plane", "kube-system has no default ServiceAccount", "kube-controller-manager"))
 	case kube.DNSReplicas == 0 && runsPods(v):
-		p.Add(wait("cluster-dns", "wait for cluster DNS", "none of its pods is available", "a pod of Deployment kube-system/cluster-dns"))
+		p.Add(wait("cluster-dns", "wait for cluster DNS", cmp.Or(kube.DNSTrouble, "none of its pods is available"), "a pod of Deployment kube-system/cluster-dns"))
 	}
 }
 

@@ -170,6 +170,10 @@ func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]
 		ahead = fmt.Sprintf("%s, which stopped answering during its update (`ckecli retry` goes on without it)", n.Name())
 		alone = alone || n.ControlPlane
 	}
+	// Just after a start, whichever node answered first would otherwise jump the queue.
+	if i := slices.IndexFunc(r.ControlPlanes, func(n *plan.Node) bool { return n.Seen.Connecting }); i >= 0 {
+		ahead, alone = "a connection to "+r.ControlPlanes[i].Name(), true
+	}
 	turns := make(map[*slot]turn, len(behind))
 	for _, s := range behind {
 		t := turn{window: window}

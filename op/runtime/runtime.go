@@ -73,6 +73,7 @@ func containerdSpec(host agentapi.Host, kubelet slipway.KubeletParams) service.S
 	socket, _ := json.Marshal(kubelet.CRISocket()) // A JSON string is a TOML string.
 	config := fmt.Sprintf(`version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]
+disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 [grpc]
 address = %s

@@ -100,6 +100,7 @@ spec:
       - name: coredns
         image: {{quote .DNSImage}}
         imagePullPolicy: Never
+        terminationMessagePolicy: FallbackToLogsOnError
         args: [-conf, /etc/coredns/Corefile]
         env:
         - name: NODE_IP
