@@ -38,8 +38,8 @@ func (v *validator) options(o *Options) {
 			v.fail(at+".logging", "%s does not take --v or --vmodule; put its own flag in extra_args", c.key)
 		}
 	}
-	if o.Etcd.VolumeName != "" {
-		v.fileName("options.etcd.volume_name", o.Etcd.VolumeName)
+	if name := o.Etcd.VolumeName; name != "" && !volumeName.MatchString(name) {
+		v.fail("options.etcd.volume_name", "%q must be a plain file name of at most 128 letters, digits, '_', '.' and '-' that starts with neither '.' nor '-'", name)
 	}
 	v.audit(o.APIServer)
 	v.schedulerConfig(o.Scheduler.Config)
@@ -70,10 +70,24 @@ func (v *validator) binds(at string, binds []Mount, hostMounts bool) {
 				v.fail(at+".destination", "must equal source: this component sees the host's own files, so that volume mounts reach pods")
 			}
 		}
+		if !hostMounts && m.Source != m.Destination {
+			v.bindable(at+".source", m.Source)
+			v.bindable(at+".destination", m.Destination)
+		}
 		v.oneOf(at+".propagation", m.Propagation, "shared", "slave", "private", "rshared", "rslave", "rprivate")
 		v.oneOf(at+".selinux_label", m.SELinuxLabel, "z", "Z")
 	}
 }
+
+// bindable refuses a path that systemd takes in a unit, only to fail at every start.
+func (v *validator) bindable(at, name string) {
+	if strings.ContainsAny(name, `"'`) {
+		v.fail(at, "%q holds a quotation mark, which systemd cannot bind; use a path without one", name)
+	}
+}
+
+// A node hides folders that start with a dot, so data in one would count as lost.
+var volumeName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 var envName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 

@@ -101,6 +101,8 @@ func TestValidate(t *testing.T) {
 		{"", "", func(c *Cluster) { c.Options.Kubelet.Logging = Logging{new(0), "a=1,kube*=4"} }},
 		{"options.etcd.logging", "extra_args", func(c *Cluster) { c.Options.Etcd.Logging.Level = new(0) }},
 		{"options.etcd.volume_name", "plain file name", func(c *Cluster) { c.Options.Etcd.VolumeName = ".." }},
+		{"options.etcd.volume_name", "starts with", func(c *Cluster) { c.Options.Etcd.VolumeName = ".data" }},
+		{"options.etcd.volume_name", "at most 128", func(c *Cluster) { c.Options.Etcd.VolumeName = strings.Repeat("a", 129) }},
 		{"options.rivers.extra_args[0]", "never closed", func(c *Cluster) { c.Options.Rivers.ExtraArgs = []string{"--a='secret"} }},
 		{"options.rivers.extra_args[0]", "NUL", func(c *Cluster) { c.Options.Rivers.ExtraArgs = []string{"secret\x00"} }},
 		{"options.node-dns.extra_env[1A]", "name", func(c *Cluster) { c.Options.NodeDNS.ExtraEnv = map[string]string{"1A": "secret"} }},
@@ -116,6 +118,9 @@ func TestValidate(t *testing.T) {
 		{"options.etcd.extra_binds[1].destination", "already used", func(c *Cluster) {
 			c.Options.Etcd.ExtraBinds = []Mount{{Source: "/a", Destination: "/c"}, {Source: "/b", Destination: "/c"}}
 		}},
+		{"options.etcd.extra_binds[0].source", "quotation mark", func(c *Cluster) { c.Options.Etcd.ExtraBinds = []Mount{{Source: "/it's", Destination: "/b"}} }},
+		{"options.etcd.extra_binds[0].destination", "quotation mark", func(c *Cluster) { c.Options.Etcd.ExtraBinds = []Mount{{Source: "/a", Destination: `/"b"`}} }},
+		{"", "", func(c *Cluster) { c.Options.Etcd.ExtraBinds = []Mount{{Source: "/it's", Destination: "/it's"}} }},
 		{"options.kubelet.extra_binds[0].destination", "must equal", func(c *Cluster) { c.Options.Kubelet.ExtraBinds = []Mount{{Source: "/a", Destination: "/b"}} }},
 		{"options.containerd.extra_binds[0].destination", "must equal", func(c *Cluster) { c.Options.Containerd.ExtraBinds = []Mount{{Source: "/a", Destination: "/b"}} }},
 		{"options.kube-api.audit_log_policy", "required", func(c *Cluster) { c.Options.APIServer.AuditLogEnabled = true }},
