@@ -267,3 +267,64 @@ func TestSetAsideEtcdData(t *testing.T) {
 		}
 	}
 }
+
+func TestDeleteEtcdData(t *testing.T) {
+	for _, kind := range []string{"folder", "link"} {
+		t.Run(kind, func(t *testing.T) {
+			n, c, spec := installed(t)
+			const volume, log = service.VolumeRoot + "/etcd", "/member/wal/0.wal"
+			if kind == "link" {
+				must(t, n.makePath("/disk"))
+				must(t, os.Symlink(n.at("/disk"), n.at(volume)))
+			}
+			n.put(service.VolumeRoot+"/other"+log, "another volume")
+			want := n.stamps()
+			n.put(volume+log, "older")
+			must(t, c.SetAsideEtcdData(t.Context(), "etcd"))
+			n.put(volume+log, "newer")
+
+			must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: service.Spec{Name: service.Etcd, Programs: spec.Programs[:1]}}))
+			wantError(t, c.DeleteEtcdData(t.Context(), "etcd"), "is installed")
+			wantError(t, c.DeleteEtcdData(t.Context(), ".."), "is not a name")
+			if n.read(volume+log) != "newer" {
+				t.Fatal("a refused call touched the data")
+			}
+			must(t, c.Remove(t.Context(), service.Etcd))
+			for range 2 {
+				must(t, c.DeleteEtcdData(t.Context(), "etcd"))
+			}
+			if diff := cmp.Diff(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(n.stamps()))); diff != "" {
+				t.Error(diff)
+			}
+			if got := c.Report().EtcdData; !slices.Equal(got, []string{"other"}) {
+				t.Errorf("EtcdData: %v", got)
+			}
+
+			// A deletion that was cut off leaves the data set aside.
+			n.put(volume+log, "newest")
+			must(t, c.SetAsideEtcdData(t.Context(), "etcd"))
+			must(t, c.DeleteEtcdData(t.Context(), "etcd"))
+			if got := n.stamps(); len(got) != len(want) {
+				t.Errorf("after a resumed deletion: %v", slices.Sorted(maps.Keys(got)))
+			}
+		})
+	}
+}
+
+func TestRestartChangesOnlyTheProcess(t *testing.T) {
+	n, c, spec := installed(t)
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: changed(spec)}))
+	if !c.Report().Services["web"].RestartPending {
+		t.Fatal("no restart is pending")
+	}
+	before := n.stamps()
+	must(t, c.Restart(t.Context(), "web"))
+	wantError(t, c.Restart(t.Context(), "other"), "is not installed")
+	wantError(t, c.Restart(t.Context(), "../web"), "is not a name")
+	if status := c.Report().Services["web"]; status.RestartPending || status.State != service.Running || n.fake.counts()[0] != 2 {
+		t.Errorf("after %d starts: %+v", n.fake.counts()[0], status)
+	}
+	if diff := cmp.Diff(before, n.stamps()); diff != "" {
+		t.Error(diff)
+	}
+}

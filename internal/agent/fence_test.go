@@ -27,6 +27,8 @@ func (n *testNode) refusesChanges(c *agentclient.Client, spec service.Spec, refu
 		"Confirm":  c.Confirm(ctx, spec.Name, spec.Hashes().Restart),
 		"Remove":   c.Remove(ctx, spec.Name),
 		"SetAside": c.SetAsideEtcdData(ctx, "etcd"),
+		"Delete":   c.DeleteEtcdData(ctx, "etcd"),
+		"Restart":  c.Restart(ctx, spec.Name),
 		"Reset":    c.Reset(ctx),
 	} {
 		if !refused(err) {

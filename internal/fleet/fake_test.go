@@ -34,6 +34,7 @@ type rig struct {
 	dials    map[string]int
 	agents   []*fakeAgent
 	programs []string
+	calls    []string
 }
 
 func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
@@ -152,6 +153,25 @@ func (a *fakeAgent) Push(ctx context.Context, name, digest string, size int64, c
 	a.rig.hostsMu.Lock()
 	defer a.rig.hostsMu.Unlock()
 	a.rig.programs = append(a.rig.programs, service.Program{Name: name, Digest: digest}.Path())
+	return nil
+}
+
+func (a *fakeAgent) Restart(_ context.Context, name service.Name) error {
+	return a.note("restart " + string(name))
+}
+
+func (a *fakeAgent) DeleteEtcdData(_ context.Context, volume string) error {
+	return a.note("delete " + volume)
+}
+
+func (a *fakeAgent) SetAsideEtcdData(_ context.Context, volume string) error {
+	return a.note("set aside " + volume)
+}
+
+func (a *fakeAgent) note(call string) error {
+	a.rig.hostsMu.Lock()
+	defer a.rig.hostsMu.Unlock()
+	a.rig.calls = append(a.rig.calls, call)
 	return nil
 }
 

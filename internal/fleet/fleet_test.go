@@ -46,6 +46,24 @@ func TestSetNodes(t *testing.T) {
 	})
 }
 
+func TestCallsReachOnlyAConnectedAgent(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.fail("b", errDown)
+		r.set("a", "b")
+		for address, want := range map[string]error{"a": nil, "b": ErrNotConnected} {
+			n, ctx := r.Node(address), t.Context()
+			for _, err := range []error{n.Restart(ctx, "kubelet"), n.SetAsideEtcdData(ctx, "one"), n.DeleteEtcdData(ctx, "two")} {
+				if !errors.Is(err, want) {
+					t.Errorf("%s: got %v, want %v", address, err, want)
+				}
+			}
+		}
+		if got := strings.Join(r.calls, ", "); got != "restart kubelet, set aside one, delete two" {
+			t.Errorf("the agents were asked to %s", got)
+		}
+	})
+}
+
 func TestLostConnection(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.dialTime.Store(int64(time.Second))

@@ -211,6 +211,30 @@ func TestAwaitKubelet(t *testing.T) {
 	check(t, c.AwaitKubelet(ctx, "a", true, time.Minute))
 }
 
+func TestAwaitNode(t *testing.T) {
+	c, stubs, _ := withStubs(t)
+	ctx := t.Context()
+	if exists, err := c.AwaitNode(ctx, "a", 0); exists || err == nil {
+		t.Fatalf("without an API server, a Node is unknown and not absent: %t, %v", exists, err)
+	}
+	c.SetServers([]string{"a"})
+	if exists, err := c.AwaitNode(ctx, "a", time.Minute); !exists || err != nil {
+		t.Fatalf("a Node that is not Ready: %t, %v", exists, err)
+	}
+	if exists, err := c.AwaitNode(ctx, "late", leasePause); exists || err != nil {
+		t.Fatalf("a missing Node: %t, %v", exists, err)
+	}
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	if _, err := c.AwaitNode(cancelled, "late", time.Minute); !errors.Is(err, context.Canceled) {
+		t.Fatalf("cancelled: %v", err)
+	}
+	stubs["a"].nodeEvents <- nodeJSON("late", 2, "False")
+	if exists, err := c.AwaitNode(ctx, "late", time.Minute); !exists || err != nil {
+		t.Fatalf("a Node that registers: %t, %v", exists, err)
+	}
+}
+
 func TestFieldsDigest(t *testing.T) {
 	digest := func(manager, fields string) string {
 		set := new(metav1.FieldsV1)

@@ -154,11 +154,25 @@ func TestForgetCluster(t *testing.T) {
 	}
 	check(t, l.PublishStatus(ctx, slipway.ServerStatus{}, Report{}))
 	must(s.Report(ctx))
-	if must(s.Identity(ctx)) != identity || must(s.HostKey(ctx, "a")) != "key" || len(must(s.Records(ctx, 0))) != 1 {
+	renewed := must(s.Identity(ctx))
+	if renewed.ClusterID == identity.ClusterID || len(renewed.ClusterID) != len(identity.ClusterID) {
+		t.Errorf("the cluster ID went from %q to %q", identity.ClusterID, renewed.ClusterID)
+	}
+	identity.ClusterID = renewed.ClusterID
+	if renewed != identity || must(s.HostKey(ctx, "a")) != "key" || len(must(s.Records(ctx, 0))) != 1 {
 		t.Error("too much was forgotten")
 	}
 	if generation, _, err := s.PutCluster(ctx, named("a"), PutOptions{IfGeneration: new(int64(0))}); generation != 2 || err != nil {
 		t.Errorf("the next cluster: generation %d, %v", generation, err)
+	}
+}
+
+func TestForgetClusterMakesNoIdentity(t *testing.T) {
+	ctx, s := testContext(t), open(t, embedded(t))
+	put(ctx, t, s, named("a"))
+	check(t, s.ForgetCluster(ctx))
+	if identity, err := s.Identity(ctx); !errors.Is(err, ErrNotFound) {
+		t.Errorf("Identity: %+v, %v", identity, err)
 	}
 }
 

@@ -105,7 +105,8 @@ func (s *Store) advance(ctx context.Context, t tip, content []byte, author strin
 }
 
 // ForgetCluster deletes the cluster file, the status, all that leaders recorded of the cluster, and the keys that
-// Slipway made for it. The identity, host keys, records and history stay, and generations keep rising.
+// Slipway made for it. The cluster ID is renewed, so a host that was not wiped belongs to another cluster from
+// then on. The epoch, the key's fingerprint, host keys, records and history stay, and generations keep rising.
 func (s *Store) ForgetCluster(ctx context.Context) error {
 	for {
 		t, err := s.readTip(ctx, 0)

@@ -60,6 +60,18 @@ func TestSuccession(t *testing.T) {
 	})
 }
 
+func TestLeaderToken(t *testing.T) {
+	ctx, s := testContext(t), open(t, embedded(t))
+	if _, err := s.LeaderToken(ctx); !errors.Is(err, ErrNoLeader) {
+		t.Fatalf("without a leader: %v", err)
+	}
+	l := must(s.Campaign(ctx, "one", longTTL))
+	put(ctx, t, s, named("a"))
+	if got := must(s.LeaderToken(ctx)); got != l.Token() {
+		t.Errorf("got %v, and the leader has %v", got, l.Token())
+	}
+}
+
 func TestDeposedLeaderWritesNothing(t *testing.T) {
 	ctx, s := testContext(t), open(t, external(t))
 	old := must(s.Campaign(ctx, "old", longTTL))
