@@ -15,6 +15,10 @@ import (
 func (a *app) constraintsSet() *cobra.Command {
 	return &cobra.Command{
 		Use: "set NAME VALUE", Short: "Set one constraint", Args: arguments(2, 2),
+		Long: `Set one constraint.
+
+Only control-plane-count has an effect yet: a cluster file must have exactly that many control planes.
+CKE's other constraints are checked and stored.`,
 		Example: "  ckecli constraints set control-plane-count 3",
 		RunE: a.onStore(func(ctx context.Context, s *session, args []string) error {
 			value, err := strconv.Atoi(args[1])

@@ -122,7 +122,9 @@ func record(ts *testscript.TestScript, negated bool, args []string) {
 func halt(ts *testscript.TestScript, negated bool, args []string) {
 	needArguments(ts, negated, args, 1)
 	attempt := state.Attempt{Slot: state.Slot{Service: service.Kubelet, Address: args[0]}, Target: 1, ClusterGeneration: 1, Error: "it exited"}
-	asLeader(ts, func(ctx context.Context, c *controller) { ts.Check(c.leadership.Record(ctx, state.PutAttempt(attempt))) })
+	asLeader(ts, func(ctx context.Context, c *controller) {
+		ts.Check(c.leadership.Record(ctx, state.PutAttempt(attempt)))
+	})
 }
 
 // recorded stores the cluster and constraints of a real CKE, and writes what its ckecli printed to files such as cluster-get.want.
