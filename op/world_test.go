@@ -1,0 +1,123 @@
+package op_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/observed"
+	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
+)
+
+// world is the least that the operations can run against. Every call takes effect at once, and
+// nothing goes wrong unless a test says so. It is the store, the authority and the programs itself.
+type world struct {
+	now   time.Time
+	state *state.State
+	hosts map[string]*host
+	etcd  *etcdCluster
+	kube  *kubernetes
+}
+
+func newWorld() *world {
+	w := &world{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), state: &state.State{}, hosts: map[string]*host{}}
+	w.etcd = &etcdCluster{world: w, space: map[string]observed.EtcdSpace{}}
+	w.kube = &kubernetes{world: w, nodes: map[string]observed.KubeNode{}, objects: map[string]state.Object{}}
+	return w
+}
+
+func (w *world) ports() plan.World {
+	return plan.World{Store: w, Authority: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube}
+}
+
+// store makes the file the next generation. Machines that it names for the first time are empty.
+func (w *world) store(c *slipway.Cluster) {
+	w.state = w.state.Clone()
+	w.state.Cluster, w.state.Generation = c, w.state.Generation+1
+	for _, n := range c.Nodes {
+		if w.hosts[n.Address] == nil {
+			w.hosts[n.Address] = &host{world: w, address: n.Address, name: n.Name(), bootedAt: w.now, units: map[service.Name]*unit{}}
+		}
+	}
+}
+
+func (w *world) observe() observed.Cluster {
+	seen := observed.Cluster{Nodes: map[string]observed.Node{}, Etcd: w.etcd.Observe(context.Background()), Kube: w.kube.observe()}
+	for _, n := range plan.Machines(w.state) {
+		seen.Nodes[n.Address] = w.hosts[n.Address].observe()
+	}
+	return seen
+}
+
+// serves reports whether the service is healthy on any machine.
+func (w *world) serves(name service.Name) bool {
+	for _, h := range w.hosts {
+		if h.healthy(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *world) Node(address string) agentapi.Node { return w.hosts[address] }
+
+func (w *world) Record(_ context.Context, changes ...state.Change) error {
+	w.state = w.state.Clone()
+	for _, c := range changes {
+		if err := w.state.Apply(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) CheckCurrent(_ context.Context, generation int64) error {
+	if w.state.Paused || w.state.Generation != generation {
+		return errors.New("the file has changed, or the cluster is paused")
+	}
+	return nil
+}
+
+func (w *world) Create(ctx context.Context) error {
+	trust := state.Trust{CAs: map[service.CA]state.CA{}, ServiceAccountCertificate: "certificate", SecretDigests: map[service.Secret]string{}}
+	for _, ca := range []service.CA{service.CAServer, service.CAEtcdPeer, service.CAEtcdClient, service.CAKubernetes, service.CAAggregation} {
+		trust.CAs[ca] = state.CA{PEM: "PEM of " + string(ca), KeyID: string(ca)}
+	}
+	for _, secret := range []service.Secret{service.ServiceAccountKey, service.EncryptionConfig} {
+		trust.SecretDigests[secret] = service.Digest([]byte(secret))
+	}
+	return w.Record(ctx, state.PutTrust(trust))
+}
+
+// Sign returns the certificate as the agent would report it, in JSON.
+func (w *world) Sign(_ context.Context, ca service.CA, who service.Identity, request []byte, lifetime time.Duration) ([]byte, error) {
+	return json.Marshal(service.CertificateStatus{
+		Path: string(request), Identity: who, AuthorityKeyID: w.state.Trust.CAs[ca].KeyID, NotBefore: w.now, NotAfter: w.now.Add(lifetime),
+	})
+}
+
+func (w *world) Secret(_ context.Context, name service.Secret) ([]byte, error) {
+	return []byte(name), nil
+}
+
+func (w *world) Fetch(_ context.Context, _ slipway.Artifacts, program release.Program) (string, error) {
+	return service.Digest([]byte(program.String())), nil
+}
+
+func (w *world) Push(_ context.Context, _ slipway.Artifacts, program release.Program, digest, address string) error {
+	h := w.hosts[address]
+	if digest != service.Digest([]byte(program.String())) {
+		return fmt.Errorf("%s does not have the digest %q", program, digest)
+	}
+	return h.change(func() error {
+		h.programs = append(h.programs, service.Program{Name: program.Name, Digest: digest}.Path())
+		return nil
+	})
+}
