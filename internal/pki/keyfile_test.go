@@ -40,8 +40,8 @@ func TestOneKeyForLife(t *testing.T) {
 	_, err = Open(ctx, s, other)
 	wantError(t, err, "is not a key file")
 	check(t, os.WriteFile(other, must(os.ReadFile(path)), 0o600))
-	if must(OpenExisting(ctx, s, other)).Identity() != must(s.Identity(ctx)) {
-		t.Error("the copy opens another identity")
+	if _, err := OpenExisting(ctx, s, other); err != nil {
+		t.Errorf("a copy of the key is refused: %v", err)
 	}
 }
 

@@ -17,9 +17,8 @@ import (
 
 // Authority signs certificates and unseals secrets. It is safe for concurrent use.
 type Authority struct {
-	store    *store.Store
-	identity store.Identity
-	cipher   cipher.AEAD
+	store  *store.Store
+	cipher cipher.AEAD
 
 	mu      sync.Mutex
 	signers map[service.CA]*signer
@@ -61,11 +60,8 @@ func OpenExisting(ctx context.Context, s *store.Store, keyFile string) (*Authori
 	if err != nil {
 		return nil, err
 	}
-	return &Authority{store: s, identity: identity, cipher: aead, signers: map[service.CA]*signer{}}, nil
+	return &Authority{store: s, cipher: aead, signers: map[service.CA]*signer{}}, nil
 }
-
-// Identity is the store's, as of Open.
-func (a *Authority) Identity() store.Identity { return a.identity }
 
 // Secret unseals a shared secret. Before the keys are made, the error wraps store.ErrNotFound.
 func (a *Authority) Secret(ctx context.Context, name service.Secret) ([]byte, error) {

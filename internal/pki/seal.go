@@ -16,16 +16,15 @@ func caName(ca service.CA) string { return "ca/" + string(ca) }
 
 func secretName(secret service.Secret) string { return "secret/" + string(secret) }
 
-// binding keeps a sealed value from being passed off under another name, or in another store.
-func (a *Authority) binding(name string) []byte { return []byte(a.identity.ClusterID + "/" + name) }
-
+// seal binds the content to its name, so that it cannot be passed off under another. The cluster ID
+// is not bound, since a reset renews it while a daemon runs.
 func (a *Authority) seal(name string, content []byte) []byte {
-	return a.cipher.Seal([]byte{sealVersion}, nil, content, a.binding(name))
+	return a.cipher.Seal([]byte{sealVersion}, nil, content, []byte(name))
 }
 
 func (a *Authority) unseal(name string, sealed []byte) ([]byte, error) {
 	if len(sealed) > 0 && sealed[0] == sealVersion {
-		if content, err := a.cipher.Open(nil, nil, sealed[1:], a.binding(name)); err == nil {
+		if content, err := a.cipher.Open(nil, nil, sealed[1:], []byte(name)); err == nil {
 			return content, nil
 		}
 	}

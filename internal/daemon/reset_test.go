@@ -1,0 +1,33 @@
+package daemon
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/store"
+)
+
+// The daemon opens its authority once, and a reset gives the store a new cluster ID.
+func TestKeysMadeAfterAResetCanBeUnsealed(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, "")
+	d := site.start(t).awaitReady().awaitLeading()
+	s := site.open(t)
+	check(t, s.ForgetCluster(t.Context()))
+	_, _, err := s.PutCluster(t.Context(), keyless(t), store.PutOptions{})
+	check(t, err)
+	d.awaitLog("msg=done operation=pki-create")
+
+	authority, err := pki.OpenExisting(t.Context(), s, filepath.Join(site.stateDir, "cke.key"))
+	check(t, err)
+	st, err := s.ReadState(t.Context())
+	check(t, err)
+	if len(st.Trust.SecretDigests) == 0 {
+		t.Fatal("the daemon made no secret")
+	}
+	for name := range st.Trust.SecretDigests {
+		_, err := authority.Secret(t.Context(), name)
+		check(t, err)
+	}
+}
