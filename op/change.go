@@ -9,10 +9,11 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/runtime"
 )
 
-// CheckChange says why next may not replace the stored cluster. Force overrides only the limits on
-// how many nodes may go at once, which guard against a truncated or mistaken file.
+// CheckChange says why next may not replace the stored cluster. Force overrides only what may be meant:
+// the limits on how many nodes go at once, which guard against a truncated file, and a new cgroup driver.
 func CheckChange(s *state.State, next *slipway.Cluster, force bool) error {
 	now := s.Cluster
 	if now == nil {
@@ -26,7 +27,7 @@ func CheckChange(s *state.State, next *slipway.Cluster, force bool) error {
 	}
 	problems := fixedSettings(s, next)
 	if !force {
-		problems = append(problems, largeLosses(now, next)...)
+		problems = slices.Concat(problems, largeLosses(now, next), driverChange(now, next))
 	}
 	return errors.Join(problems...)
 }
@@ -62,6 +63,15 @@ func fixedSettings(s *state.State, next *slipway.Cluster) (problems []error) {
 		problems = append(problems, fmt.Errorf("kubernetes_version cannot move from %s to %s: this Slipway changes only the patch version of a cluster that exists", running.Kubernetes, wanted.Kubernetes))
 	}
 	return problems
+}
+
+// driverChange holds back a setting that containerd would take at once, under the running pods.
+func driverChange(now, next *slipway.Cluster) []error {
+	was, wanted := runtime.ChosenCgroupDriver(now.Options.Kubelet), runtime.ChosenCgroupDriver(next.Options.Kubelet)
+	if was == wanted {
+		return nil
+	}
+	return []error{fmt.Errorf("options.kubelet.config.cgroupDriver changes from %q to %q, which breaks running pods until their node reboots: if that is meant, add --force", was, wanted)}
 }
 
 func minor(version string) string { return version[:max(strings.LastIndex(version, "."), 0)] }

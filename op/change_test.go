@@ -39,6 +39,7 @@ func TestCheckChange(t *testing.T) {
 		{"no version", func(c *slipway.Cluster) { c.KubernetesVersion = "" }, "", false},
 		{"minor version", func(c *slipway.Cluster) { c.KubernetesVersion = "1.36" }, "cannot move from 1.35.4 to 1.36", false},
 		{"unknown version", func(c *slipway.Cluster) { c.KubernetesVersion = "1.99" }, "does not support", false},
+		{"cgroup driver", func(c *slipway.Cluster) { c.Options.Kubelet.Config = []byte(`{"cgroupDriver":"systemd"}`) }, "breaks running pods", true},
 		{"one member", func(c *slipway.Cluster) { c.Nodes = c.Nodes[1:] }, "", false},
 		{"most members", func(c *slipway.Cluster) { c.Nodes, c.Nodes[1].ControlPlane = c.Nodes[1:], false }, "2 of etcd's 3 members (n1, n2)", true},
 		{"a fifth of the nodes", keep(12), "", false},

@@ -156,3 +156,8 @@ options:
 	equal(t, "the context's cluster", kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster, line)
 	equal(t, "the server", kubeconfig.Clusters[line].Server, "https://127.0.0.1:16443")
 }
+
+func TestAKubeletWithoutHealthzIsNotProbed(t *testing.T) {
+	d := converged(t, "options: {kubelet: {config: {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, healthzPort: 0}}}")
+	equal(t, "the probe", d.installed(service.Kubelet).spec.Liveness, service.Probe{})
+}

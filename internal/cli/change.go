@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	forceUsage = "allow dropping most of etcd's members, or over a fifth of the nodes"
+	forceUsage = "allow dropping most of etcd's members or over a fifth of the nodes, or a new cgroup driver"
 	yesUsage   = "do not ask before destroying anything"
 )
 

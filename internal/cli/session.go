@@ -65,6 +65,10 @@ func (a *app) onStore(run func(ctx context.Context, s *session, args []string) e
 func (s *session) readCluster(ctx context.Context) (*state.State, error) {
 	st, err := s.store.ReadState(ctx)
 	if err == nil && st.Cluster == nil {
+		if s.config.Embedded() {
+			// A user beside root's daemon has a store of their own, and may not know it.
+			return nil, fmt.Errorf("%w (the store is in %s)", errNoCluster, s.config.StateDir)
+		}
 		return nil, errNoCluster
 	}
 	return st, err

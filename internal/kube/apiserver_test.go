@@ -1,3 +1,5 @@
+//go:build mtest
+
 package kube
 
 import (
@@ -27,16 +29,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/slipway-k8s/slipway/internal/lab/supply"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
 )
 
-// startAPIServer runs the program that TEST_KUBE_APISERVER names, over an embedded etcd.
+// startAPIServer runs the lab's kube-apiserver over an embedded etcd.
 func startAPIServer(t *testing.T) Options {
-	program := os.Getenv("TEST_KUBE_APISERVER")
-	if program == "" {
-		t.Skip("set TEST_KUBE_APISERVER to the path of a kube-apiserver")
-	}
+	programs, err := supply.Ensure(t.Context(), supply.Options{})
+	check(t, err)
+	program := programs.Path("kube-apiserver")
 	dir := t.TempDir()
 	config := embed.NewConfig()
 	config.Dir, config.UnsafeNoFsync, config.EnableGRPCGateway = filepath.Join(dir, "etcd"), true, false
@@ -216,13 +218,4 @@ func TestWithRealAPIServer(t *testing.T) {
 			}
 		}
 	})
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("want an error with %q, got %v", part, err)
-		}
-	}
 }

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/slipway-k8s/slipway"
@@ -56,8 +57,9 @@ func (s subject) recoverFromNoSpace(p *plan.Plan) {
 		o.Steps = append(o.Steps, defragment(m.Address))
 	}
 	o.Steps = append(o.Steps, plan.Step{Name: "disarm-alarm", Run: func(ctx context.Context, w plan.World) error {
-		for address, space := range w.Etcd.Observe(ctx).Space {
-			if space.Quota > 0 && space.Size > space.Quota/100*95 {
+		spaces := w.Etcd.Observe(ctx).Space
+		for _, address := range slices.Sorted(maps.Keys(spaces)) {
+			if space := spaces[address]; space.Quota > 0 && space.Size > space.Quota/100*95 {
 				return stillFull{address, space}
 			}
 		}

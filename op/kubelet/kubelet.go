@@ -141,6 +141,9 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		who.DNSNames = []string{n.Name()}
 	}
 	health := service.Probe{URL: localURL(chosen.HealthzBindAddress, strconv.Itoa(chosen.HealthzPort), "/healthz")}
+	if chosen.HealthzPort == 0 {
+		health = service.Probe{} // The user has turned the endpoint off.
+	}
 	spec := service.Spec{
 		Programs: []service.Program{{Name: "kubelet"}},
 		Args: []string{

@@ -32,7 +32,7 @@ func PodNetwork(v *plan.View) rollout.Component {
 	slices.SortFunc(all.Nodes, func(a, b podnet.Node) int { return a.Address.Compare(b.Address) })
 
 	return rollout.Component{
-		Name: service.PodNetwork, Phase: slipway.PhaseK8sStart,
+		Name: service.PodNetwork, Phase: slipway.PhaseK8sStart, Loses: "the node's running pods lose their network",
 		Placement: func(n *plan.Node) rollout.Placement {
 			if v.Cluster.PodNetwork == nil {
 				return rollout.Absent

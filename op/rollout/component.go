@@ -59,6 +59,8 @@ type Component struct {
 	Guard func(*plan.Node) Guard
 	// Keeps names what must happen before the service is removed, or is empty.
 	Keeps func(*plan.Node) string
+	// Loses says what is lost for good when the service is removed, if anything.
+	Loses string
 	// Verify gives further steps that an updated service must pass.
 	Verify func(*plan.Node) []plan.Step
 	// AliveSuffices says that the service cannot be ready now whatever its settings, so an update must only keep it alive.

@@ -12,7 +12,9 @@ import (
 func (r *rollout) wantedOn(s *slot) service.Generation {
 	wanted := service.Generation{Number: r.Wanted.Generation}
 	working := s.have.State == service.Running && !s.have.Sick
-	if !r.Defers || !working || s.have.Proven.Number == 0 || s.have.Generation == wanted || s.Report().BootedAt.After(r.Wanted.RecordedAt) {
+	// A node that went back from these settings stays behind, or its failure would be forgotten.
+	failed := s.attempt.Error != "" && s.attempt.ClusterGeneration == r.State.Generation
+	if !r.Defers || !working || failed || s.have.Proven.Number == 0 || s.have.Generation == wanted || s.Report().BootedAt.After(r.Wanted.RecordedAt) {
 		return wanted
 	}
 	kept := service.Generation{Number: wanted.Number, Kept: cmp.Or(s.have.Proven.Kept, s.have.Proven.Number)}

@@ -205,6 +205,7 @@ func (r *rollout) remove(s *slot) {
 	if r.management(s.Node) == slipway.Removed {
 		o.Reason, o.Destructive = "its management_state is Removed", fmt.Sprintf("%s stops running on %s", r.Name, s.Name())
 	}
+	o.Destructive = cmp.Or(r.Loses, o.Destructive)
 	o.WaitsFor = ask(r.Keeps, s.Node)
 	address, name := s.Address, r.Name
 	o.Steps = []plan.Step{plan.StillWanted(r.View)}

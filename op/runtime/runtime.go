@@ -3,6 +3,7 @@
 package runtime
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -42,13 +43,17 @@ func Needs(n *plan.Node) string {
 
 // CgroupDriver is the user's choice, or else systemd on cgroup v2. On v1, cgroupfs starts pods more reliably.
 func CgroupDriver(host agentapi.Host, kubelet slipway.KubeletParams) string {
-	choice := struct {
-		CgroupDriver string `json:"cgroupDriver"`
-	}{"cgroupfs"}
 	if host.CgroupV2 {
-		choice.CgroupDriver = "systemd"
+		return cmp.Or(ChosenCgroupDriver(kubelet), "systemd")
 	}
-	return parts.Peek(kubelet.Config, choice).CgroupDriver
+	return cmp.Or(ChosenCgroupDriver(kubelet), "cgroupfs")
+}
+
+// ChosenCgroupDriver is empty unless the user's kubelet configuration names one.
+func ChosenCgroupDriver(kubelet slipway.KubeletParams) string {
+	return parts.Peek(kubelet.Config, struct {
+		CgroupDriver string `json:"cgroupDriver"`
+	}{}).CgroupDriver
 }
 
 // Containerd is the container runtime.
