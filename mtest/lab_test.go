@@ -224,8 +224,8 @@ func (s *scenario) invocations(pattern string, hosts ...string) map[string]strin
 // wantUntouched fails if a host holds anything of a cluster.
 func (s *scenario) wantUntouched(host string) {
 	s.Helper()
-	found := s.on(host, `find /etc/systemd/system /etc/kubernetes /etc/etcd /var/lib/slipway /var/lib/kubelet 2>/dev/null \
-		\( -name 'cke-*' -o -name '*.key' -o -name cluster-id -o -name wal -o -name pods \) -print; pgrep -l 'kube|etcd|containerd|coredns' || true`)
+	found := s.on(host, `find /etc /var/lib \( -name 'cke-*' -o -name '*.key' -o -name cluster-id -o -name wal -o -name pods \) -print
+		pgrep -l 'kube|etcd|containerd|coredns|httpd' || true`)
 	if found != "" {
 		s.Fatalf("%s is not clean:\n%s", host, found)
 	}
