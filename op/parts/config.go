@@ -14,8 +14,15 @@ import (
 // holds no other key: a whole upstream struct would have fields that an older Kubernetes rejects.
 // The content is JSON, which is also YAML.
 func ConfigFile[D, F any](path string, defaults D, user slipway.ComponentConfig, forced F) service.File {
-	merged := encode(defaults)
-	for _, layer := range [][]byte{user, encode(forced)} {
+	base, top := encode(defaults), encode(forced)
+	content := configs.Get(string(base)+"\x00"+string(user)+"\x00"+string(top), func() string { return merge(path, base, user, top) })
+	return service.File{Path: path, Mode: 0o600, Content: content}
+}
+
+var configs Memo[string]
+
+func merge(path string, merged []byte, layers ...[]byte) string {
+	for _, layer := range layers {
 		if len(layer) == 0 {
 			continue
 		}
@@ -24,7 +31,7 @@ func ConfigFile[D, F any](path string, defaults D, user slipway.ComponentConfig,
 			panic(fmt.Sprintf("parts: %s has a layer that is no JSON object, which validation refuses: %v", path, err))
 		}
 	}
-	return service.File{Path: path, Mode: 0o600, Content: string(encode(json.RawMessage(merged))) + "\n"}
+	return string(encode(json.RawMessage(merged))) + "\n"
 }
 
 // Peek reads the fields of T from a validated configuration, leaving the others at their given values.

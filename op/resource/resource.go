@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/dns"
+	"github.com/slipway-k8s/slipway/op/parts"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/runtime"
 	"github.com/slipway-k8s/slipway/static"
@@ -126,17 +127,23 @@ func render(w values) []object {
 	}
 	var objects []object
 	for document := range strings.SplitSeq(text.String(), "\n---\n") {
-		var header metav1.PartialObjectMetadata
-		manifest, err := yaml.YAMLToJSON([]byte(document))
-		if err = cmp.Or(err, json.Unmarshal(manifest, &header)); err != nil {
-			panic(fmt.Sprintf("resource: a built-in manifest is broken: %v", err))
-		}
-		resource, _ := meta.UnsafeGuessKindToResource(header.GroupVersionKind()) // Right for every kind that we ship.
-		objects = append(objects, object{manifest: manifest, ref: observed.ObjectRef{
-			Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name,
-		}})
+		objects = append(objects, parsed.Get(document, func() object { return parse(document) }))
 	}
 	return objects
+}
+
+var parsed parts.Memo[object]
+
+func parse(document string) object {
+	var header metav1.PartialObjectMetadata
+	manifest, err := yaml.YAMLToJSON([]byte(document))
+	if err = cmp.Or(err, json.Unmarshal(manifest, &header)); err != nil {
+		panic(fmt.Sprintf("resource: a built-in manifest is broken: %v", err))
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(header.GroupVersionKind()) // Right for every kind that we ship.
+	return object{manifest: manifest, ref: observed.ObjectRef{
+		Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name,
+	}}
 }
 
 func apply(o object, digest, reason string) plan.Operation {
