@@ -22,9 +22,13 @@ func (r *rollout) operation(s *slot, verb, kind, reason string) plan.Operation {
 	}
 }
 
+// running reports whether the service was seen with a process. Only then may it be restarted: one that
+// systemd has started since would be stopped without its guard.
+func (s *slot) running() bool { return s.have.State == service.Running }
+
 // guard is what it takes to stop the slot's process, if it has one.
 func (r *rollout) guard(s *slot) Guard {
-	if s.have.State != service.Running {
+	if !s.running() {
 		return Guard{}
 	}
 	return ask(r.Guard, s.Node)
@@ -62,7 +66,7 @@ func (r *rollout) install(s *slot, t target) {
 		o.Reason = "its settings changed before it first worked"
 	}
 	o.WaitsFor = cmp.Or(r.unavailable(s, t), ask(r.Needs, s.Node))
-	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, true), awaitAlive(s.Address, r.Name)})
+	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), awaitAlive(s.Address, r.Name)})
 	r.plan.Add(o)
 }
 
@@ -90,7 +94,11 @@ func (r *rollout) update(s *slot, t turn) bool {
 	if !resumed {
 		guarded = r.guard(s).Protect(&o)
 	}
-	trial := append([]plan.Step{r.ensure(s, s.want, !resumed), awaitHealthy(s.Address, r.Name, r.AliveSuffices)}, ask(r.Verify, s.Node)...)
+	trial := []plan.Step{r.ensure(s, s.want, !resumed && s.running())}
+	if !s.running() {
+		trial = append(trial, checkStarted(s.Address, r.Name))
+	}
+	trial = slices.Concat(trial, []plan.Step{awaitHealthy(s.Address, r.Name, r.AliveSuffices)}, ask(r.Verify, s.Node))
 	o.Steps = slices.Concat(
 		[]plan.Step{plan.StillWanted(r.View), plan.Record("record-attempt", state.PutAttempt(attempt))},
 		guarded,
@@ -147,7 +155,7 @@ func (r *rollout) mend(s *slot, t target) bool {
 
 	o.WaitsFor = r.unavailable(s, t)
 	if restart {
-		o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, true), awaitAlive(s.Address, r.Name)})
+		o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), awaitAlive(s.Address, r.Name)})
 	} else {
 		o.ID += "/repair"
 		o.Steps = []plan.Step{r.ensure(s, t, false)}
@@ -211,7 +219,7 @@ func (r *rollout) remove(s *slot) {
 	o.Steps = []plan.Step{plan.StillWanted(r.View)}
 	if r.management(nil) != slipway.Removed {
 		// When the user removes a service from all nodes, there is nothing left to protect.
-		o.Steps = append(o.Steps, r.guard(s).Protect(&o)...)
+		o.Steps = append(o.Steps, ask(r.Guard, s.Node).Protect(&o)...)
 	}
 	o.Steps = append(o.Steps, plan.Step{Name: "remove-service", Run: func(ctx context.Context, w plan.World) error {
 		return w.Nodes.Node(address).Remove(ctx, name)

@@ -39,6 +39,17 @@ func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 	}}
 }
 
+// checkStarted keeps a process that came up just before its files changed from proving the new ones.
+func checkStarted(address string, name service.Name) plan.Step {
+	return plan.Step{Name: "check-started", Run: func(ctx context.Context, w plan.World) error {
+		report, err := w.Nodes.Node(address).Probe(ctx)
+		if err == nil && report.Services[name].RestartPending {
+			return plan.Stalef("%s has started with its old settings", name)
+		}
+		return err
+	}}
+}
+
 func awaitAlive(address string, name service.Name) plan.Step {
 	return await("wait-for-start", address, agentapi.Await{Service: name, Alive: true, Timeout: StartTimeout})
 }
