@@ -76,7 +76,7 @@ func (r *rollout) update(s *slot, t turn) bool {
 	o := r.operation(s, "update", "restart", changeReason(s, from))
 	o.ID += "/update"
 	o.Diff = r.diffOnce(from.Spec, s.want.Spec)
-	if r.halt != nil && s.attempt.Error != "" && s.attempt.ClusterGeneration == r.State.Generation {
+	if r.halts(s.attempt) {
 		o.Problem = fmt.Sprintf("generation %d failed: %s; the rollout is halted until the file changes or `ckecli retry` is run", s.attempt.Target, s.attempt.Error)
 		o.Log = s.attempt.Log
 		r.plan.Add(o)

@@ -41,7 +41,7 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 	var lost []*plan.Node
 	for _, n := range v.Nodes {
 		s := r.slot(n)
-		if s.attempted && s.attempt.Error != "" && s.attempt.ClusterGeneration == v.State.Generation && r.halt == nil {
+		if r.halts(s.attempt) && r.halt == nil {
 			r.halt = &s.attempt
 		}
 		if s.installed {
@@ -77,10 +77,16 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 		case s.installed:
 			r.mend(s, r.render(s.Node, cmp.Or(s.have.Proven, s.have.Generation)))
 		}
-		if s.attempted && !s.behind() {
+		// A failure halts the rollout even after its node has lost the service.
+		if s.attempted && !s.behind() && (!r.halts(s.attempt) || s.settled()) {
 			r.closeAttempt(s)
 		}
 	}
+}
+
+// halts reports whether an attempt has failed with the file as it is now.
+func (r *rollout) halts(a state.Attempt) bool {
+	return a.Error != "" && a.ClusterGeneration == r.State.Generation
 }
 
 func (r *rollout) management(n *plan.Node) slipway.ManagementState {
