@@ -119,6 +119,9 @@ func (s subject) placement(n *plan.Node) rollout.Placement {
 		return rollout.Absent
 	case n.ControlPlane:
 		return rollout.Present
+	case !certain && n.Member.ControlPlane && s.hasData(n) && !n.Has(service.Etcd):
+		// After management_state Removed, a member that is to leave must first come back to make a quorum.
+		return rollout.Present
 	case !certain || listed:
 		// The quorum may depend on it.
 		return rollout.Lingering
