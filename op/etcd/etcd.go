@@ -93,7 +93,7 @@ func (s subject) invited(n *plan.Node) bool {
 
 func (s subject) component() rollout.Component {
 	return rollout.Component{
-		Name: service.Etcd, Phase: s.phase(), Render: s.spec, Guard: s.guard, AliveSuffices: !s.Healthy,
+		Name: service.Etcd, Phase: s.phase(), Render: s.spec, Guard: s.guard, ReadyTogether: !s.Healthy,
 		Params:    func(o slipway.Options) slipway.ServiceParams { return o.Etcd.ServiceParams },
 		Placement: s.placement, Needs: s.needs,
 	}

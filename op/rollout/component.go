@@ -63,8 +63,8 @@ type Component struct {
 	Loses string
 	// Verify gives further steps that an updated service must pass.
 	Verify func(*plan.Node) []plan.Step
-	// AliveSuffices says that the service cannot be ready now whatever its settings, so an update must only keep it alive.
-	AliveSuffices bool
+	// ReadyTogether says that no node can be ready now until several run. Those that may move all do so before any is judged.
+	ReadyTogether bool
 	// Defers reports whether the user's settings for a running service wait for its next stop.
 	Defers bool
 }

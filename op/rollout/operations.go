@@ -89,7 +89,7 @@ func (r *rollout) update(s *slot, t turn) bool {
 		Slot:   state.Slot{Service: r.Name, Address: s.Address},
 		Target: r.Wanted.Generation, Fallback: s.have.Proven.Number, ClusterGeneration: r.State.Generation,
 	}
-	resumed := s.have.Hashes.Restart == s.want.hashes.Restart && !s.have.RestartPending && !s.have.Sick
+	resumed := s.resumed()
 	var guarded []plan.Step
 	if !resumed {
 		guarded = r.guard(s).Protect(&o)
@@ -98,12 +98,17 @@ func (r *rollout) update(s *slot, t turn) bool {
 	if !s.running() {
 		trial = append(trial, checkStarted(s.Address, r.Name))
 	}
-	trial = slices.Concat(trial, []plan.Step{awaitHealthy(s.Address, r.Name, r.AliveSuffices)}, ask(r.Verify, s.Node))
+	var closing []plan.Step
+	if r.ReadyTogether && !resumed {
+		// Being alive proves nothing, so the attempt stays open until the others have had their chance.
+		trial = append(trial, awaitAlive(s.Address, r.Name))
+	} else {
+		trial = slices.Concat(trial, []plan.Step{awaitHealthy(s.Address, r.Name)}, ask(r.Verify, s.Node))
+		closing = []plan.Step{confirm(s.Address, s.want), plan.Record("close-attempt", state.DeleteAttempt(attempt.Slot))}
+	}
 	o.Steps = slices.Concat(
 		[]plan.Step{plan.StillWanted(r.View), plan.Record("record-attempt", state.PutAttempt(attempt))},
-		guarded,
-		blame(attempt, trial),
-		[]plan.Step{confirm(s.Address, s.want), plan.Record("close-attempt", state.DeleteAttempt(attempt.Slot))},
+		guarded, blame(attempt, trial), closing,
 	)
 	r.plan.Add(o)
 	return o.Ready()

@@ -125,6 +125,11 @@ func (s *slot) settled() bool {
 	return s.have.Confirmed && s.have.Hashes.Restart == s.want.hashes.Restart
 }
 
+// resumed reports whether the node has moved already, so that only the proof is left.
+func (s *slot) resumed() bool {
+	return s.have.Hashes.Restart == s.want.hashes.Restart && !s.have.RestartPending && !s.have.Sick
+}
+
 // untried reports whether the node runs a generation other than the one that worked on it.
 func (s *slot) untried() bool {
 	return s.have.Proven.Number != 0 && s.have.Generation != s.have.Proven && !s.have.Confirmed
@@ -162,7 +167,7 @@ type turn struct {
 // takeTurns decides which of the nodes that are behind may move now. Lost nodes stopped answering
 // in mid-move, perhaps because of it, and keep their place.
 func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]turn {
-	slices.SortStableFunc(behind, func(a, b *slot) int { return cmp.Compare(a.rank(), b.rank()) })
+	slices.SortStableFunc(behind, func(a, b *slot) int { return cmp.Compare(r.rank(a), r.rank(b)) })
 	moved := 0
 	for _, s := range slots {
 		if !s.ControlPlane && s.placement == Present && s.settled() && s.have.Proven.Number == r.Wanted.Generation {
@@ -204,8 +209,10 @@ func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]
 
 // rank orders the nodes that are behind. A broken control plane goes before a good one is risked.
 // A broken worker goes last, since its failure would halt the rollout and say nothing about the change.
-func (s *slot) rank() int {
+func (r *rollout) rank(s *slot) int {
 	switch {
+	case r.ReadyTogether && s.resumed():
+		return 6
 	case s.untried():
 		return 0
 	case s.attempted:

@@ -54,8 +54,8 @@ func awaitAlive(address string, name service.Name) plan.Step {
 	return await("wait-for-start", address, agentapi.Await{Service: name, Alive: true, Timeout: StartTimeout})
 }
 
-func awaitHealthy(address string, name service.Name, aliveSuffices bool) plan.Step {
-	return await("wait-for-health", address, agentapi.Await{Service: name, Alive: aliveSuffices, Hold: healthHold, Timeout: StartTimeout})
+func awaitHealthy(address string, name service.Name) plan.Step {
+	return await("wait-for-health", address, agentapi.Await{Service: name, Hold: healthHold, Timeout: StartTimeout})
 }
 
 func await(name, address string, request agentapi.Await) plan.Step {
