@@ -22,6 +22,8 @@ func (s subject) changeMembers(p *plan.Plan) {
 			s.dismiss(p, m)
 		case m.Started && n.Report() != nil && !s.hasData(n):
 			s.discardWiped(p, m)
+		case m.Learner && !m.Started && s.hasData(n) && crashing(n):
+			s.discardMisled(p, m)
 		case m.Learner:
 			s.promote(p, m)
 		case !m.InSync && n.Healthy(service.Etcd):
@@ -99,6 +101,19 @@ func (s subject) discardWiped(p *plan.Plan, m slipway.EtcdMember) {
 	o.WaitsFor = s.unsafeRemoval(m)
 	o.Steps = []plan.Step{checkNoData(volume(s.View), m.Address), stepAside(m.Address, members.canRemove), remove(m.ID)}
 	p.Add(o)
+}
+
+// discardMisled takes a learner off the list that cannot start, since the data of an earlier member has
+// turned up in its folder. The next invitation sets that data aside.
+func (s subject) discardMisled(p *plan.Plan, m slipway.EtcdMember) {
+	o := s.memberOperation("rebuild", "remove-member", m.Address, "it has never joined, and does not start with the data that it has")
+	o.Steps = []plan.Step{remove(m.ID)}
+	p.Add(o)
+}
+
+func crashing(n *plan.Node) bool {
+	have, _ := n.Service(service.Etcd)
+	return have.State == service.Crashing
 }
 
 func remove(id uint64) plan.Step {
