@@ -78,7 +78,7 @@ func firstNewcomer(v *plan.View) string {
 	}
 	for _, n := range v.Nodes[:len(v.Cluster.Nodes)] {
 		_, registered := v.Seen.Kube.Nodes[n.Name()]
-		if !registered && n.Report() != nil && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState) {
+		if !registered && n.Report() != nil && !heldByNamesake(v, n) && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState) {
 			return n.Name() + " to join"
 		}
 	}
