@@ -57,6 +57,8 @@ func Holds(v *plan.View, n *plan.Node) string {
 		return "etcd"
 	case listed:
 		return n.Name() + " to leave etcd"
+	case s.hasData(n) && !slices.ContainsFunc(v.Hosts, s.keepsData):
+		return "a member of etcd that has its data folder"
 	}
 	return ""
 }
@@ -78,6 +80,12 @@ func (s subject) manages(n *plan.Node) bool {
 }
 
 func (s subject) hasData(n *plan.Node) bool { return HasData(s.View, n) }
+
+// keepsData reports whether the node is a voter with the data on its disk.
+func (s subject) keepsData(n *plan.Node) bool {
+	m, listed := s.find(n.Address)
+	return listed && !m.Learner && s.hasData(n)
+}
 
 // founds reports whether the node is one of the first members, and their work is not done yet.
 func (s subject) founds(n *plan.Node) bool {

@@ -97,10 +97,25 @@ func checkNotMember(address string) plan.Step {
 	}}
 }
 
+// checkKeptElsewhere makes sure afresh that a voter has the data on its disk. A process goes on serving after its folder is gone.
+func checkKeptElsewhere(volume string) plan.Step {
+	return plan.Step{Name: "check-other-copy", Run: func(ctx context.Context, w plan.World) error {
+		for _, m := range w.Etcd.Observe(ctx).Members {
+			if !m.InSync || m.Learner {
+				continue
+			}
+			if report, err := w.Nodes.Node(m.Address).Probe(ctx); err == nil && slices.Contains(report.EtcdData, volume) {
+				return nil
+			}
+		}
+		return plan.Stalef("no member of etcd is known to have its data folder")
+	}}
+}
+
 // CheckReleased gives the steps that confirm Holds afresh.
 func CheckReleased(v *plan.View, n *plan.Node) []plan.Step {
 	if !HasData(v, n) {
 		return nil
 	}
-	return []plan.Step{checkNotMember(n.Address)}
+	return []plan.Step{checkNotMember(n.Address), checkKeptElsewhere(volume(v))}
 }

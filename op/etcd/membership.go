@@ -88,7 +88,7 @@ func (s subject) missingVoter(leaving slipway.EtcdMember) string {
 		return ""
 	}
 	for _, n := range s.ControlPlanes {
-		if m, _ := s.find(n.Address); s.manages(n) && (!m.InSync || m.Learner) {
+		if m, _ := s.find(n.Address); s.manages(n) && (!m.InSync || m.Learner || !s.hasData(n)) {
 			return n.Name() + " to be a full member of etcd"
 		}
 	}
@@ -173,7 +173,7 @@ func (s subject) deleteFormerData(p *plan.Plan) {
 		o := s.memberOperation("delete the data of former", "destroy-member", address, "it is a worker")
 		o.Destructive = fmt.Sprintf("the copy of etcd's data on %s is deleted", n.Name())
 		o.WaitsFor = cmp.Or(Holds(s.View, n), n.Outlives(service.Etcd))
-		o.Steps = []plan.Step{plan.StillWanted(s.View), checkNotMember(address), {Name: "delete-data", Run: func(ctx context.Context, w plan.World) error {
+		o.Steps = []plan.Step{plan.StillWanted(s.View), checkNotMember(address), checkKeptElsewhere(volume), {Name: "delete-data", Run: func(ctx context.Context, w plan.World) error {
 			return w.Nodes.Node(address).DeleteEtcdData(ctx, volume)
 		}}}
 		p.Add(o)
