@@ -113,6 +113,8 @@ type Difference struct {
 	Reason   string          `json:"reason"`
 	State    DifferenceState `json:"state"`
 	WaitsFor string          `json:"waits_for,omitempty"`
+	// Settling means that the wait should end by itself, and soon.
+	Settling bool `json:"settling,omitempty"`
 	// Diff shows the change to the service's arguments and files.
 	Diff string `json:"diff,omitempty"`
 	// Destructive says what is lost for good; Outage says what stops serving for a while.

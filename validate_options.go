@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -41,6 +42,7 @@ func (v *validator) options(o *Options) {
 	if name := o.Etcd.VolumeName; name != "" && !volumeName.MatchString(name) {
 		v.fail("options.etcd.volume_name", "%q must be a plain file name of at most 128 letters, digits, '_', '.' and '-' that starts with neither '.' nor '-'", name)
 	}
+	v.reservedFlags(o)
 	v.audit(o.APIServer)
 	v.schedulerConfig(o.Scheduler.Config)
 	v.proxyConfig(o.Proxy.Config)
@@ -55,6 +57,26 @@ func (v *validator) args(at string, args []string) {
 		v.noNUL(item(at, i), arg)
 		if _, err := splitWords(arg); err != nil {
 			v.fail(item(at, i), "%v", err)
+		}
+	}
+}
+
+// reservedFlags refuses the flags with which a service would run, and look lost or dead to Slipway.
+func (v *validator) reservedFlags(o *Options) {
+	const elsewhere = "Slipway must find etcd's data; mount or link your disk at /var/lib/slipway/volumes/VOLUME_NAME instead"
+	for _, arg := range o.Etcd.Args() {
+		if flag, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); strings.HasPrefix(arg, "-") && (flag == "data-dir" || flag == "wal-dir") {
+			v.fail("options.etcd.extra_args", "--%s cannot be set: %s", flag, elsewhere)
+		}
+	}
+	if _, set := o.Etcd.ExtraEnv["ETCD_WAL_DIR"]; set {
+		v.fail(entry("options.etcd.extra_env", "ETCD_WAL_DIR"), "cannot be set: %s", elsewhere)
+	}
+	for _, arg := range o.APIServer.Args() {
+		if value, found := strings.CutPrefix(arg, "--anonymous-auth="); found {
+			if allowed, err := strconv.ParseBool(value); err == nil && !allowed {
+				v.fail("options.kube-api.extra_args", "%s would fail the health checks; use --authentication-config to allow anonymous requests for /livez and /readyz only", arg)
+			}
 		}
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/clusterfile"
 	"github.com/slipway-k8s/slipway/internal/lab"
-	"github.com/slipway-k8s/slipway/internal/lab/supply"
 )
 
 // save writes the edited cluster file, and returns its path.
@@ -213,10 +212,8 @@ func (s *scenario) daemon(flags ...string) *process {
 
 // useExternalStore starts a real etcd on the lab's network, and points cke and ckecli at it.
 func (s *scenario) useExternalStore() {
-	programs, err := supply.Ensure(s.Context(), supply.Options{KubernetesVersion: s.lab.KubernetesVersion})
-	s.must(err)
 	const url = "http://127.0.0.1:2379"
-	etcd := s.background(programs.Path("etcd"), "--data-dir", s.lab.Path("external-etcd"), "--listen-client-urls", url, "--advertise-client-urls", url)
+	etcd := s.background(s.program("etcd"), "--data-dir", s.lab.Path("external-etcd"), "--listen-client-urls", url, "--advertise-client-urls", url)
 	s.awaitLog(etcd, "ready to serve client requests")
 	s.must(os.WriteFile(s.lab.Path(lab.ConfigFile), fmt.Appendf(nil, "endpoints: [%q]\n", url), 0o600))
 }

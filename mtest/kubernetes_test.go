@@ -27,7 +27,9 @@ func (s *scenario) restConfig() *rest.Config {
 }
 
 // api reaches the first control plane in the file.
-func (s *scenario) api() *typedcorev1.CoreV1Client { return s.apiOn(s.file.ControlPlanes()[0].Hostname) }
+func (s *scenario) api() *typedcorev1.CoreV1Client {
+	return s.apiOn(s.file.ControlPlanes()[0].Hostname)
+}
 
 func (s *scenario) apiOn(host string) *typedcorev1.CoreV1Client {
 	config := s.restConfig()

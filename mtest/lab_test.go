@@ -195,6 +195,13 @@ func output(cmd *exec.Cmd) (string, error) {
 	return strings.TrimSpace(string(text)), nil
 }
 
+// program finds one of the lab's artifacts.
+func (s *scenario) program(name string) string {
+	programs, err := supply.Ensure(s.Context(), supply.Options{KubernetesVersion: s.lab.KubernetesVersion})
+	s.must(err)
+	return programs.Path(name)
+}
+
 func (s *scenario) address(host string) string {
 	h, err := s.lab.Host(host)
 	s.must(err)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestFirstMistakes(t *testing.T) {
-	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 1})
+	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 1, Spare: 1})
 	fails := func(s *scenario, parts ...string) {
 		s.Helper()
 		s.figure("until the error", func() { s.wantText(s.refused("ckecli", s.applyArgs()...), parts...) })
@@ -41,6 +41,13 @@ func TestFirstMistakes(t *testing.T) {
 		s.file.SSH.KeyFiles = []string{path}
 		fails(s, "cp1", path, "authorized_keys")
 		s.file.SSH.KeyFiles = []string{s.lab.Path(lab.KeyFile)}
+	})
+
+	s.step("a host of another installer", func(s *scenario) {
+		s.on("w1", "mkdir -p /etc/kubernetes/pki; echo theirs > /etc/kubernetes/pki/ca.crt")
+		fails(s, "w1", "/etc/kubernetes/pki/ca.crt exists", "left alone")
+		s.wantText(s.on("w1", "cat /etc/kubernetes/pki/ca.crt; rm -r /etc/kubernetes"), "theirs")
+		s.wantUntouched("cp1")
 	})
 
 	s.step("a corrupt artifact", func(s *scenario) {
@@ -73,6 +80,19 @@ func TestFirstMistakes(t *testing.T) {
 
 	s.apply()
 	s.wantNodesReady()
+
+	s.step("a containerd that does not serve Kubernetes", func(s *scenario) {
+		install := s.lab.Exec(s.Context(), "s1", "sh", "-ec", `cat > /usr/bin/containerd; chmod +x /usr/bin/containerd; mkdir /etc/containerd
+			echo 'disabled_plugins = ["cri"]' > /etc/containerd/config.toml; systemd-run -p Type=notify containerd`)
+		program, err := os.Open(s.program("containerd"))
+		s.must(err)
+		defer func() { _ = program.Close() }()
+		install.Stdin = program
+		_, err = output(install)
+		s.must(err)
+		s.setNodes([]string{"cp1"}, []string{"w1", "s1"})
+		fails(s, "s1", "disabled_plugins")
+	})
 }
 
 func TestHostsOfAnotherCluster(t *testing.T) {

@@ -3,7 +3,12 @@
 package mtest
 
 import (
+	"bytes"
+	"fmt"
 	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +78,30 @@ func TestBadFlag(t *testing.T) {
 		})
 	}
 	s.wantNodesReady()
+}
+
+// TestBadBuild uses a ckecli that was built with a fault in the scheduler's own flags, so no generation tells good from bad.
+func TestBadBuild(t *testing.T) {
+	s := build(t, lab.Options{ControlPlanes: 3})
+	source, err := filepath.Abs("../op/controlplane/controllers.go")
+	s.must(err)
+	text, err := os.ReadFile(source)
+	s.must(err)
+	faulty, overlay, ckecli := s.lab.Path("faulty.go"), s.lab.Path("overlay.json"), s.lab.Path("faulty-ckecli")
+	s.must(os.WriteFile(faulty, bytes.Replace(text, []byte(`"--config="`), []byte(`"--no-such-flag="`), 1), 0o600))
+	s.must(os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, faulty), 0o600))
+	_, err = output(exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "-o", ckecli, "../cmd/ckecli"))
+	s.must(err)
+
+	before := s.invocations("*", s.hosts()...)
+	s.wantText(s.refused(ckecli, s.applyArgs()...), "no-such-flag", "halted")
+	s.wantRestarted(before, s.invocations("*", s.hosts()...), "cp1/cke-kube-scheduler.service")
+	s.on("cp2", "systemctl stop cke-kube-scheduler; rm /etc/systemd/system/cke-kube-scheduler.service")
+	s.refused(ckecli, s.applyArgs()...)
+	for _, host := range s.hosts() {
+		s.on(host, "curl -fsk https://127.0.0.1:10259/healthz")
+	}
+	s.apply()
 }
 
 func TestSettings(t *testing.T) {

@@ -3,6 +3,7 @@ package op_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,6 +38,15 @@ func (w *world) happen(line string) error {
 		w.kube.budgetBlocks = true
 	case line == "stranger registers":
 		w.kube.nodes["stranger"] = observed.KubeNode{UID: "stranger"}
+	case rest == "is broken by a new Slipway":
+		w.brokenByThisBuild = service.Name(subject)
+		for _, h := range w.hosts {
+			if u := h.units[w.brokenByThisBuild]; u != nil {
+				u.spec.Args = append(slices.Clone(u.spec.Args), olderFlag)
+				u.hashes = u.spec.Hashes()
+				u.provenHash, u.provenSpec = u.hashes.Restart, u.spec
+			}
+		}
 	case line == "etcd fragmented":
 		w.etcd.fill(500*mebibyte, 100*mebibyte)
 	case line == "etcd full of history":
@@ -73,6 +83,12 @@ func (h *host) happen(event string) error {
 		h.connecting = true
 	case "foreign":
 		h.foreign = true
+	case "runs kubeadm":
+		h.occupant = "/etc/kubernetes/kubelet.conf exists"
+	case "joined under another address":
+		h.claimedAs = "192.0.2.99"
+	case "unknown to the store":
+		delete(h.world.state.Roster, h.address)
 	case "reachable":
 		h.off, h.connecting, h.foreign = false, false, false
 	case "rebooted":

@@ -19,6 +19,9 @@ import (
 // badFlag in extra_args makes any service exit at once.
 const badFlag = "--bad-flag"
 
+// olderFlag marks a service as set up by an older Slipway.
+const olderFlag = "--older"
+
 // host is a machine and its agent.
 type host struct {
 	world         *world
@@ -28,6 +31,7 @@ type host struct {
 	peerPortBlocked          bool
 	ownRuntime               bool
 	bootedAt                 time.Time
+	occupant, claimedAs      string
 
 	claimed  bool
 	programs []string
@@ -42,6 +46,7 @@ type unit struct {
 	certificates map[string]service.CertificateStatus
 	proven       service.Generation
 	provenHash   string
+	provenSpec   service.Spec
 
 	state       service.State
 	sick, stale bool
@@ -79,6 +84,7 @@ func (h *host) observe() observed.Node {
 		return observed.Node{Unknown: "the machine belongs to another cluster", Foreign: true}
 	}
 	report := &agentapi.Report{
+		Occupant: h.occupant, Address: h.claimedAs,
 		Claimed: h.claimed, BootedAt: h.bootedAt, Programs: slices.Sorted(slices.Values(h.programs)), Services: map[service.Name]service.Status{},
 		Host: agentapi.Host{Arch: "amd64", BootID: h.bootedAt.Format(time.RFC3339), CgroupV2: true, ResolvConf: "/etc/resolv.conf", Nameservers: []string{"198.51.100.53"}},
 	}
@@ -99,7 +105,7 @@ func (h *host) observe() observed.Node {
 func (h *host) status(name service.Name) service.Status {
 	u := h.units[name]
 	status := service.Status{
-		Generation: u.spec.Generation, Hashes: u.hashes, Proven: u.proven, Confirmed: u.provenHash == u.hashes.Restart,
+		Generation: u.spec.Generation, Hashes: u.hashes, Proven: u.proven, ProvenHash: u.provenHash, Confirmed: u.provenHash == u.hashes.Restart,
 		Version: u.spec.Programs[0].Version, Digest: u.spec.Programs[0].Digest,
 		State: u.state, Healthy: h.healthy(name), Sick: u.sick, Drift: u.drift, RestartPending: u.stale && u.state == service.Running,
 	}
@@ -118,7 +124,8 @@ func (h *host) status(name service.Name) service.Status {
 func (h *host) start(name service.Name) {
 	u := h.units[name]
 	u.state, u.sick, u.stale, u.unregistered = service.Running, false, false, name == service.Kubelet
-	if slices.Contains(u.spec.ExtraArgs, badFlag) || name == service.Etcd && !h.world.etcd.start(h) {
+	broken := h.world.brokenByThisBuild == name && !slices.Contains(u.spec.Args, olderFlag)
+	if broken || slices.Contains(u.spec.ExtraArgs, badFlag) || name == service.Etcd && !h.world.etcd.start(h) {
 		u.state = service.Crashing
 	}
 }
@@ -179,6 +186,9 @@ func (h *host) NewKeys(_ context.Context, paths []string) (map[string][]byte, er
 func (h *host) Ensure(_ context.Context, request agentapi.Ensure) error {
 	return h.change(func() error {
 		spec := request.Spec
+		if request.Proven {
+			spec = h.units[spec.Name].provenSpec.WithLivePartsOf(spec)
+		}
 		if _, err := unitfile.Render(spec); err != nil {
 			return err
 		}
@@ -234,7 +244,7 @@ func (h *host) Confirm(_ context.Context, name service.Name, restartHash string)
 		if u.hashes.Restart != restartHash {
 			return fmt.Errorf("%s was changed before it could be confirmed", name.Unit())
 		}
-		u.proven, u.provenHash = u.spec.Generation, restartHash
+		u.proven, u.provenHash, u.provenSpec = u.spec.Generation, restartHash, u.spec
 		return nil
 	})
 }

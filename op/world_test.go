@@ -19,6 +19,9 @@ import (
 // world is the least that the operations can run against. Every call takes effect at once, and
 // nothing goes wrong unless a test says so. It is the store, the authority and the programs itself.
 type world struct {
+	// brokenByThisBuild exits at once unless an older Slipway set it up.
+	brokenByThisBuild service.Name
+
 	now   time.Time
 	state *state.State
 	hosts map[string]*host

@@ -11,7 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
-// stepTimeout is a backstop for the steps' own deadlines. It allows for a large program on a slow link.
+// stepTimeout is a backstop for the steps' own deadlines.
 const stepTimeout = 30 * time.Minute
 
 // run carries out one operation and keeps its record.
@@ -59,14 +59,20 @@ func (c *controller) runSteps(ctx context.Context, world plan.World, o plan.Oper
 				return fmt.Errorf("record the step: %w", err)
 			}
 		}
-		stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
-		err := step.Run(stepCtx, world)
-		cancel()
-		if err != nil {
+		if err := runStep(ctx, world, step); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func runStep(ctx context.Context, world plan.World, step plan.Step) error {
+	if !step.OwnDeadline {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
+	}
+	return step.Run(ctx, world)
 }
 
 // event is an operation's word to the loop: it has reached a step, or ended.

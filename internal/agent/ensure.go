@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -13,13 +14,18 @@ import (
 
 func (a *agent) ensure(ctx context.Context, request agentapi.Ensure) error {
 	name := request.Spec.Name
-	generated, err := unitfile.Render(request.Spec)
-	if err != nil {
-		return err
-	}
-	return a.withService(ctx, name, func() error {
+	return a.withService(ctx, name, func() (err error) {
+		if request.Proven {
+			if request.Spec, err = a.provenSpec(request.Spec); err != nil {
+				return err
+			}
+		}
+		generated, err := unitfile.Render(request.Spec)
+		if err != nil {
+			return err
+		}
 		var started bool
-		err := a.fence.change(ctx, func() error {
+		err = a.fence.change(ctx, func() error {
 			u, err := a.install(ctx, request, generated)
 			if err != nil || u.up() && !request.Restart {
 				return err
@@ -73,7 +79,7 @@ func (m *machine) install(ctx context.Context, request agentapi.Ensure, generate
 	r := c.record
 	if r.Unfinished {
 		err := m.locked(ctx, sharedLock, exclusive, func() error {
-			if err := m.extendFootprint(r); err != nil {
+			if err := errors.Join(m.keepOriginals(request.Spec.Files), m.extendFootprint(r)); err != nil {
 				return err
 			}
 			return m.save(r)
@@ -83,6 +89,9 @@ func (m *machine) install(ctx context.Context, request agentapi.Ensure, generate
 		}
 	}
 	if err := m.makeRoots(); err != nil {
+		return unit{}, err
+	}
+	if err := m.keepSpec(request.Spec); err != nil {
 		return unit{}, err
 	}
 	for _, step := range c.steps {
@@ -103,12 +112,7 @@ func (m *machine) install(ctx context.Context, request agentapi.Ensure, generate
 		r.StaleInvocation = u.Invocation
 	}
 	r.Unfinished, r.Outdates, r.Inodes = false, false, m.inodes(r.Programs)
-	return u, m.locked(ctx, sharedLock, exclusive, func() error {
-		if err := m.sweep(r, false); err != nil {
-			return err
-		}
-		return m.save(r)
-	})
+	return u, m.locked(ctx, sharedLock, exclusive, func() error { return m.sweep(r, false) })
 }
 
 // loadUnit has systemd know the unit's file as it is. A new unit is loaded on demand, without the slow reload.
@@ -156,6 +160,9 @@ func (a *agent) confirm(ctx context.Context, name service.Name, restartHash stri
 			}
 			r.Proven, r.ProvenHash, r.ProvenPrograms = r.Generation, restartHash, slices.Clone(r.Programs)
 			if err := a.save(r); err != nil {
+				return err
+			}
+			if err := a.dropSpecs(name, restartHash); err != nil {
 				return err
 			}
 			if err := a.locked(ctx, sharedLock, exclusive, a.collectPrograms); err != nil {

@@ -328,3 +328,22 @@ func TestRestartChangesOnlyTheProcess(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestANodeCanGoBackByItself(t *testing.T) {
+	n, c, spec := installed(t)
+	must(t, c.Confirm(t.Context(), spec.Name, spec.Hashes().Restart))
+	worked := n.read("/etc/systemd/system/" + spec.Name.Unit())
+	next := spec
+	next.Args = []string{"--new"}
+	next.Files = append(slices.Clone(spec.Files), service.File{Path: "/etc/web/members", Content: "current", Live: true})
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: next, Restart: true}))
+
+	must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: next, Proven: true, Restart: true}))
+	status := probed(t, c, spec.Name)
+	if want := (service.Hashes{Restart: spec.Hashes().Restart, Live: next.Hashes().Live}); status.Hashes != want || !status.Confirmed || status.ProvenHash != want.Restart {
+		t.Errorf("%+v", status)
+	}
+	if n.read("/etc/systemd/system/"+spec.Name.Unit()) != worked || n.read("/etc/web/members") != "current" || n.exists(specPath(spec.Name, next.Hashes().Restart)) {
+		t.Error("want the old unit, the new live file, and no trace of the failed Spec")
+	}
+}

@@ -30,6 +30,7 @@ var (
 type claim struct {
 	Format    int              `json:"format"`
 	Token     agentapi.Token   `json:"token"`
+	Address   string           `json:"address"`
 	Runtime   agentapi.Runtime `json:"runtime"`
 	CRISocket string           `json:"cri_socket,omitempty"`
 }
@@ -147,8 +148,17 @@ func (f *fence) claim(ctx context.Context, criSocket string) error {
 		if existing != nil {
 			return nil
 		}
-		c := claim{Format: nodeFormat, Token: f.caller.Token, Runtime: agentapi.RuntimeSlipway, CRISocket: strings.TrimPrefix(criSocket, "unix://")}
+		if evidence := f.occupant(); evidence != "" {
+			return fmt.Errorf("another Kubernetes lives on the machine: %s", evidence)
+		}
+		c := claim{
+			Format: nodeFormat, Token: f.caller.Token, Address: f.caller.Address,
+			Runtime: agentapi.RuntimeSlipway, CRISocket: strings.TrimPrefix(criSocket, "unix://"),
+		}
 		if !f.exists(recordPath(service.Containerd)) && f.answers(c.CRISocket) {
+			if f.lacksCRI(ctx, c.CRISocket) {
+				return fmt.Errorf(`the runtime at %s has its CRI plugin turned off, as Docker's containerd does: take "cri" out of disabled_plugins in /etc/containerd/config.toml and restart containerd, or uninstall it`, c.CRISocket)
+			}
 			c.Runtime = agentapi.RuntimeHost
 		}
 		if err := f.makeRoots(); err != nil {

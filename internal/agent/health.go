@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"os"
 	"sync"
 	"time"
 
@@ -52,9 +53,19 @@ func (v verdict) after(problem string, now time.Time) verdict {
 }
 
 // sick judges the liveness verdict of a process that began at started.
-func (v verdict) sick(started time.Time) bool {
-	failedLong := !v.failingSince.IsZero() && v.at.Sub(v.failingSince) >= sickAfter
-	return failedLong && (v.everPassed || v.at.Sub(started) >= startAllowance)
+func (v verdict) sick(started time.Time, slack time.Duration) bool {
+	failedLong := !v.failingSince.IsZero() && v.at.Sub(v.failingSince) >= sickAfter+slack
+	return failedLong && (v.everPassed || v.at.Sub(started) >= startAllowance+slack)
+}
+
+// slack is the further time that a service needs on account of its data. A restart would only make it begin again.
+func (m *machine) slack(r *record) (slack time.Duration) {
+	for _, dir := range r.Dirs {
+		if info, err := os.Stat(m.at(dir, "member/snap/db")); err == nil && r.Name == service.Etcd {
+			slack += service.TimeForDatabase(info.Size())
+		}
+	}
+	return slack
 }
 
 func newCheck(m *machine, probe service.Probe, onChange func()) *check {

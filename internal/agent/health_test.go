@@ -78,8 +78,8 @@ func TestSick(t *testing.T) {
 			v = v.after("", started)
 		}
 		v = v.after("fails", started.Add(test.from*time.Second)).after("fails", started.Add(test.to*time.Second))
-		if v.sick(started) != test.sick || v.after("", v.at).sick(started) {
-			t.Errorf("%s: sick is %t", test.name, v.sick(started))
+		if v.sick(started, 0) != test.sick || v.sick(started, service.TimeForDatabase(2<<30)) || v.after("", v.at).sick(started, 0) {
+			t.Errorf("%s: sick is %t", test.name, v.sick(started, 0))
 		}
 	}
 }

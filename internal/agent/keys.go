@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/unitfile"
@@ -76,8 +77,13 @@ func (c *change) planCertificate(path string, issued []byte) error {
 	}
 	for _, source := range []string{pendingKeyPath(path), path + ".key"} {
 		key := []byte(c.read(source))
-		if _, err := tls.X509KeyPair(issued, key); err != nil {
+		pair, err := tls.X509KeyPair(issued, key)
+		if err != nil {
 			continue
+		}
+		// Servers pick a new certificate up at once, so one from a controller with a wrong clock would cut them off.
+		if now := time.Now(); now.Before(pair.Leaf.NotBefore) || now.After(pair.Leaf.NotAfter) {
+			return fmt.Errorf("the certificate issued for %s is not valid by the node's clock: set the clocks of the node and the controller right", path)
 		}
 		c.record.Outdates = true
 		c.add(func() error { return c.write(path+".key", key, keyMode, account) })

@@ -29,11 +29,16 @@ func publicKey(t *testing.T, c *agentclient.Client, path string) any {
 
 func issue(t *testing.T, c *agentclient.Client, path string) map[string][]byte {
 	t.Helper()
+	return issueAt(t, c, path, time.Now())
+}
+
+func issueAt(t *testing.T, c *agentclient.Client, path string, now time.Time) map[string][]byte {
+	t.Helper()
 	_, authority, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "web"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, NotBefore: time.Now(), NotAfter: time.Now().Add(time.Hour),
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, NotBefore: now, NotAfter: now.Add(time.Hour),
 	}, &x509.Certificate{Subject: pkix.Name{CommonName: "ca"}, SubjectKeyId: []byte{0xca}}, publicKey(t, c, path), authority)
 	must(t, err)
 	return map[string][]byte{path: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
@@ -59,5 +64,17 @@ func TestCertificates(t *testing.T) {
 	n.put(path+".key", oldKey)
 	if probed(t, c, "web").Certificates[0].Problem == "" {
 		t.Error("a key that does not match went unnoticed")
+	}
+}
+
+func TestACertificateFromAWrongClockIsRefused(t *testing.T) {
+	const path = "/etc/web/tls"
+	n, c, spec := installed(t)
+	working := n.read(path + ".crt")
+	for _, skew := range []time.Duration{-2 * time.Hour, time.Hour} {
+		wantError(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Issued: issueAt(t, c, path, time.Now().Add(skew))}), "clock")
+	}
+	if n.read(path+".crt") != working {
+		t.Error("the working certificate was replaced")
 	}
 }

@@ -21,6 +21,8 @@ const (
 	// probeWait is how long a look waits for probes. A later verdict wakes the watch.
 	probeWait   = 150 * time.Millisecond
 	lookTimeout = 15 * time.Second
+	// hungLook allows for hashing every program again on a slow disk.
+	hungLook = time.Minute
 	// blindLimit is how many looks in a row may fail before the watch ends, which makes the node unknown.
 	blindLimit = 3
 )
@@ -99,9 +101,9 @@ func (o *observer) watch(ctx context.Context, sent uint64, send func(*agentwire.
 		_ = o.fence.enter(entering)
 		cancel()
 
-		snapshot, err := o.look(ctx, time.Time{})
+		snapshot, err := o.lookInTime(ctx)
 		if err != nil {
-			if failures++; failures == blindLimit || errors.Is(err, agentwire.ErrForeign) {
+			if failures++; failures == blindLimit || errors.Is(err, agentwire.ErrForeign) || errors.Is(err, errLookHangs) {
 				return err
 			}
 			interval = slowLook
@@ -114,6 +116,25 @@ func (o *observer) watch(ctx context.Context, sent uint64, send func(*agentwire.
 			}
 			sent = snapshot.Serial
 		}
+	}
+}
+
+var errLookHangs = errors.New("a look at the node's files hangs: check its disks and network mounts")
+
+// lookInTime gives up on a look that is stuck in the kernel, or the last report would stand for ever.
+func (o *observer) lookInTime(ctx context.Context) (*agentwire.Snapshot, error) {
+	var snapshot *agentwire.Snapshot
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		snapshot, err = o.look(ctx, time.Time{})
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return snapshot, err
+	case <-time.After(hungLook):
+		return nil, errLookHangs
 	}
 }
 
@@ -154,7 +175,9 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 	}
 	report := agentapi.Report{Host: o.host()}
 	if c != nil {
-		report.Claimed, report.Runtime = true, c.Runtime
+		report.Claimed, report.Runtime, report.Address = true, c.Runtime, c.Address
+	} else {
+		report.Occupant = o.occupant()
 	}
 	if report.Programs, err = o.pushedPrograms(); err != nil {
 		return nil, err
@@ -236,6 +259,9 @@ func (m *machine) status(r *record, u unit, v *vitals) service.Status {
 		State: u.state(), Drift: m.drift(r),
 		RestartPending: u.state() == service.Running && (r.Outdates || r.StaleInvocation != "" && u.Invocation == r.StaleInvocation),
 	}
+	if m.exists(specPath(r.Name, r.ProvenHash)) {
+		status.ProvenHash = r.ProvenHash
+	}
 	if len(r.Programs) > 0 {
 		status.Version, status.Digest = r.Programs[0].Version, r.Programs[0].Digest
 	}
@@ -245,7 +271,7 @@ func (m *machine) status(r *record, u unit, v *vitals) service.Status {
 	switch {
 	case v != nil:
 		status.Message = v.readiness.latest().problem
-		status.Healthy, status.Sick = status.Message == "", v.liveness.latest().sick(v.started)
+		status.Healthy, status.Sick = status.Message == "", v.liveness.latest().sick(v.started, m.slack(r))
 	case status.State == service.Crashing:
 		status.Message = "has exited, and systemd will start it again"
 	case status.State == service.Running:

@@ -126,7 +126,8 @@ func (r *record) paths() []string {
 	return paths
 }
 
-// sweep deletes what r once had and neither it, unless it is leaving, nor another service lists. The caller holds sharedLock.
+// sweep deletes what r once had and neither it, unless it is leaving, nor another service lists.
+// It then saves r, or deletes it. The caller holds sharedLock.
 func (m *machine) sweep(r *record, leaving bool) error {
 	records, err := m.records()
 	if err != nil {
@@ -154,13 +155,22 @@ func (m *machine) sweep(r *record, leaving bool) error {
 		}
 		delete(r.Copies, copied)
 	}
+	candidates = slices.DeleteFunc(candidates, func(p string) bool { return listed[p] })
 	for _, p := range candidates {
-		if !listed[p] {
-			if err := m.delete(p); err != nil {
-				return err
-			}
+		if err := m.giveBack(p); err != nil {
+			return err
 		}
 	}
 	r.Leftovers = nil
-	return nil
+	if leaving {
+		if err = m.dropSpecs(r.Name); err == nil {
+			err = m.delete(recordPath(r.Name))
+		}
+	} else if err = m.save(r); err == nil {
+		err = m.dropSpecs(r.Name, r.Hashes.Restart, r.ProvenHash)
+	}
+	if err != nil {
+		return err
+	}
+	return m.forgetOriginals(candidates)
 }

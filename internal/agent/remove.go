@@ -62,15 +62,12 @@ func (a *agent) uninstall(ctx context.Context, records ...*record) error {
 			}
 			_ = a.systemd.resetFailed(ctx, r.Name.Unit()) // It fails for a unit that systemd has forgotten already.
 			return a.locked(ctx, sharedLock, exclusive, func() error {
-				if err := a.sweep(r, true); err != nil {
-					return err
-				}
 				for _, certificate := range r.Certificates {
 					if err := a.delete(pendingKeyPath(certificate)); err != nil {
 						return err
 					}
 				}
-				return a.delete(recordPath(r.Name))
+				return a.sweep(r, true)
 			})
 		})
 		if err != nil {

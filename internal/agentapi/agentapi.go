@@ -27,6 +27,8 @@ func (t Token) Before(other Token) bool {
 type Caller struct {
 	ClusterID string `json:"cluster_id"`
 	Token     Token  `json:"token"`
+	// Address is the one at which the caller has reached the node.
+	Address string `json:"address"`
 }
 
 // Runtime says whose container runtime a node uses. It is settled when the node is claimed.
@@ -43,7 +45,11 @@ type Report struct {
 	// Claimed means that the node belongs to the caller's cluster. A node of another cluster gives no report.
 	Claimed bool    `json:"claimed"`
 	Runtime Runtime `json:"runtime,omitempty"`
-	Host    Host    `json:"host"`
+	// Address is the one under which the node was claimed.
+	Address string `json:"address,omitempty"`
+	// Occupant is the evidence that an unclaimed node belongs to another installer's cluster.
+	Occupant string `json:"occupant,omitempty"`
+	Host     Host   `json:"host"`
 	// BootedAt is on the receiver's clock, so the node's own may be wrong.
 	BootedAt time.Time `json:"-"`
 	// Programs lists the paths (service.Program.Path) of the intact programs that were pushed here, sorted.
@@ -72,6 +78,8 @@ type Host struct {
 type Ensure struct {
 	Spec    service.Spec              `json:"spec"`
 	Secrets map[service.Secret][]byte `json:"secrets,omitempty"`
+	// Proven asks for the Spec that was last confirmed on the node, with only the live parts of this one.
+	Proven bool `json:"proven,omitempty"`
 	// Issued holds PEM certificates for the keys from NewKeys, by Certificate.Path.
 	Issued map[string][]byte `json:"issued,omitempty"`
 	// Restart restarts a running service. Without it a running process is never disturbed, and

@@ -14,6 +14,8 @@ import (
 const (
 	// failureGrace is how long a failed cluster must stand still, since one operation's end may free another.
 	failureGrace = 2 * time.Second
+	// settlingGrace replaces it while something else should come right by itself, and may free more work.
+	settlingGrace = time.Minute
 	// quietSpell is how long nothing may move before the reasons are shown.
 	quietSpell = 10 * time.Second
 	// noticeable is how long an operation must run before its start gets a line of its own.
@@ -168,10 +170,17 @@ func (p *progress) verdict(now time.Time) (over bool, err error) {
 		return true, nil
 	case p.status.Paused:
 		return true, errPaused
-	case !p.stuckSince.IsZero() && now.Sub(p.stuckSince) >= failureGrace:
+	case !p.stuckSince.IsZero() && now.Sub(p.stuckSince) >= p.grace():
 		return true, errFailed
 	}
 	return false, nil
+}
+
+func (p *progress) grace() time.Duration {
+	if slices.ContainsFunc(p.status.Plan, func(d slipway.Difference) bool { return d.Settling }) {
+		return settlingGrace
+	}
+	return failureGrace
 }
 
 // tick keeps the live line current, and explains a quiet spell, once for each set of reasons.

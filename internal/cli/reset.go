@@ -121,6 +121,8 @@ func harmOfReset(status *slipway.ClusterStatus, address string) string {
 		return fmt.Sprintf("etcd would lose its quorum, with %d of %s left in sync", othersInSync, count(voters, "member"))
 	case servesAPI && !otherAPI:
 		return "it runs the last healthy API server"
+	case target.Unknown != "":
+		return "what it holds is not known: " + target.Unknown
 	}
 	return ""
 }

@@ -45,7 +45,9 @@ func (f *Fleet) connectSSH(ctx context.Context, dialer *ssh.Dialer, target ssh.T
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	client, err := agentclient.Open(ctx, stream, f.options.Caller, onReport)
+	caller := f.options.Caller
+	caller.Address = target.Address
+	client, err := agentclient.Open(ctx, stream, caller, onReport)
 	if err == nil {
 		return sshAgent{client, stream}, nil
 	}

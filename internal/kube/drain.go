@@ -115,8 +115,15 @@ func (c *Client) evictEach(ctx context.Context, pods []corev1.Pod, dead bool) er
 	if more := len(obstacles) - namedObstacles; more > 0 {
 		obstacles = append(obstacles[:namedObstacles], fmt.Sprintf("and %d more", more))
 	}
-	return errors.New(strings.Join(obstacles, "; "))
+	return podsInTheWay(strings.Join(obstacles, "; "))
 }
+
+// podsInTheWay is no fault, however often it repeats: budgets and grace periods may rightly take hours.
+type podsInTheWay string
+
+func (p podsInTheWay) Error() string { return string(p) }
+
+func (podsInTheWay) Patient() bool { return true }
 
 func (c *Client) evict(ctx context.Context, pod *corev1.Pod) error {
 	eviction := &policyv1.Eviction{

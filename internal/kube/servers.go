@@ -137,6 +137,9 @@ func (s *servers) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		var response *http.Response
 		if response, err = candidate.transport.RoundTrip(attempt); err == nil {
+			if response.StatusCode == http.StatusUnauthorized {
+				s.renew(candidate)
+			}
 			return response, nil
 		}
 		if errors.Is(request.Context().Err(), context.Canceled) {
@@ -150,6 +153,16 @@ func (s *servers) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	return nil, err
+}
+
+// renew makes later requests to a server shake hands again, since the certificate of an old connection may have expired.
+func (s *servers) renew(refusing *server) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.list, refusing); i >= 0 {
+		s.list[i] = s.newServer(refusing.address)
+		time.AfterFunc(connectLimit, refusing.drop) // The refusal has yet to be read.
+	}
 }
 
 func (s *servers) demote(failed *server) {

@@ -125,7 +125,7 @@ func TestSignTakesOnlyTheKey(t *testing.T) {
 	}
 	c := parse(must(a.Sign(ctx, service.CAKubernetes, who, request, time.Hour)))
 	got := fmt.Sprint(c.Subject, c.DNSNames, c.IPAddresses, c.IsCA, c.NotAfter.Sub(c.NotBefore))
-	if got != "CN=w1,O=nodes [localhost] [127.0.0.1] false 1h5m0s" || !key.PublicKey.Equal(c.PublicKey) ||
+	if got != "CN=w1,O=nodes [localhost] [127.0.0.1] false 2h0m0s" || !key.PublicKey.Equal(c.PublicKey) ||
 		!cmp.Equal(c.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}) {
 		t.Errorf("signed %s for %v", got, c.ExtKeyUsage)
 	}

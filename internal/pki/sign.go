@@ -21,7 +21,7 @@ import (
 
 const (
 	// backdating lets a node whose clock is a little behind accept a new certificate.
-	backdating     = 5 * time.Minute
+	backdating     = time.Hour
 	maxRequestSize = 16 << 10
 )
 

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"net/netip"
 	"path"
+	"slices"
+	"time"
 )
 
 // Name identifies a service on a node.
@@ -75,6 +77,8 @@ type Spec struct {
 	User string `json:"user,omitempty"`
 	// After lists the services that start before this one at boot, and so stop after it.
 	After []Name `json:"after,omitempty"`
+	// Mounts are further folders that may be disks of their own. The service waits for them at boot, as for its Dirs.
+	Mounts []string `json:"mounts,omitempty"`
 	// RunsPods marks the container runtime: its children outlive a restart, and are ended when it is removed.
 	RunsPods bool `json:"runs_pods,omitempty"`
 	// Modules and Sysctls are set now and at every boot.
@@ -205,6 +209,21 @@ func (s Spec) Hashes() Hashes {
 	}
 	return Hashes{Restart: s.digest(), Live: live.digest()}
 }
+
+// WithLivePartsOf returns a Spec that has the Restart hash of s, and the Live hash and generation of now.
+func (s Spec) WithLivePartsOf(now Spec) Spec {
+	s.Generation, s.Readiness, s.Liveness, s.CleanupArgs = now.Generation, now.Readiness, now.Liveness, now.CleanupArgs
+	s.Files = slices.DeleteFunc(slices.Clone(s.Files), func(f File) bool { return f.Live })
+	for _, f := range now.Files {
+		if f.Live {
+			s.Files = append(s.Files, f)
+		}
+	}
+	return s
+}
+
+// TimeForDatabase is how long etcd may be busy opening, checking or defragmenting a database of that many bytes, on a slow disk.
+func TimeForDatabase(size int64) time.Duration { return time.Duration(size/(2<<20)) * time.Second }
 
 func (s Spec) digest() string {
 	encoded, _ := json.Marshal(s) // A Spec has no field that can fail to encode.

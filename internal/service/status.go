@@ -25,6 +25,8 @@ type Status struct {
 	Hashes     Hashes     `json:"hashes"`
 	// Proven is the last generation that was confirmed to work here; zero if none was.
 	Proven Generation `json:"proven,omitzero"`
+	// ProvenHash is the Restart hash of the Spec that was last confirmed, if the node can go back to it by itself.
+	ProvenHash string `json:"proven_hash,omitempty"`
 	// Confirmed means that the installed Spec, by its Restart hash, was confirmed.
 	Confirmed bool   `json:"confirmed,omitempty"`
 	Version   string `json:"version"`

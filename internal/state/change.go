@@ -50,6 +50,11 @@ func PutSettings(s Settings) Change {
 	return put(settingsPrefix+strconv.FormatInt(s.Generation, 10), s)
 }
 
+// DeleteSettings forgets a generation.
+func DeleteSettings(generation int64) Change {
+	return Change{Key: settingsPrefix + strconv.FormatInt(generation, 10)}
+}
+
 // PutPin fixes a program's digest.
 func PutPin(p release.Program, digest string) Change { return put(pinPrefix+p.String(), digest) }
 

@@ -87,6 +87,8 @@ type Member struct {
 	PodSubnet netip.Prefix `json:"pod_subnet,omitzero"`
 	// ControlPlane stays true until the node has been seen without etcd and an API server.
 	ControlPlane bool `json:"control_plane,omitempty"`
+	// DefragmentedAt is when its etcd was last defragmented for tidiness.
+	DefragmentedAt time.Time `json:"defragmented_at,omitzero"`
 	// DetachedAt is set once a node that left the cluster file has lost its Node object, and only cleaning it remains.
 	DetachedAt time.Time `json:"detached_at,omitzero"`
 }

@@ -69,6 +69,14 @@ func unit(spec service.Spec) string {
 	for _, name := range spec.After {
 		line("After=", name.Unit())
 	}
+	// On a disk that mounts late, an empty folder would pass for lost data.
+	mounts := slices.Concat([]string{service.ProgramRoot, service.StateRoot}, spec.Mounts)
+	for _, dir := range spec.Dirs {
+		mounts = append(mounts, dir.Path)
+	}
+	for _, dir := range mounts {
+		line("RequiresMountsFor=", quotePath(dir))
+	}
 	line("StartLimitIntervalSec=0")
 
 	line("\n[Service]")

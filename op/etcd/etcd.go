@@ -100,8 +100,13 @@ func (s subject) invited(n *plan.Node) bool {
 }
 
 func (s subject) component() rollout.Component {
+	var largest int64
+	for _, space := range s.Seen.Etcd.Space {
+		largest = max(largest, space.Size)
+	}
 	return rollout.Component{
-		Name: service.Etcd, Phase: s.phase(), Render: s.spec, Guard: s.guard, ReadyTogether: !s.Healthy,
+		Slack: service.TimeForDatabase(largest),
+		Name:  service.Etcd, Phase: s.phase(), Render: s.spec, Guard: s.guard, ReadyTogether: !s.Healthy,
 		Params:    func(o slipway.Options) slipway.ServiceParams { return o.Etcd.ServiceParams },
 		Placement: s.placement, Needs: s.needs,
 	}

@@ -18,6 +18,11 @@ func (s subject) changeMembers(p *plan.Plan) {
 		n := s.Node(m.Address)
 		switch {
 		case !s.manages(n):
+		case n == nil && m.Started:
+			// It may have joined after the backup that this store was restored from.
+			o := s.memberOperation("account for", "wait-cluster", m.Address, "the store has never heard of it")
+			o.Problem = "add it to the cluster file as a control plane; to be rid of it, then take it out again"
+			p.Add(o)
 		case n == nil || !n.ControlPlane:
 			s.dismiss(p, m)
 		case m.Started && n.Report() != nil && !s.hasData(n):
@@ -28,7 +33,7 @@ func (s subject) changeMembers(p *plan.Plan) {
 			s.promote(p, m)
 		case !m.InSync && n.Healthy(service.Etcd):
 			o := s.memberOperation("wait for", "wait-cluster", m.Address, m.Message)
-			o.WaitsFor = "it to catch up"
+			o.WaitsFor, o.Settling = "it to catch up", true
 			p.Add(o)
 		}
 	}
@@ -152,6 +157,7 @@ func (s subject) unsettledMember() string {
 func (s subject) promote(p *plan.Plan, m slipway.EtcdMember) {
 	o := s.memberOperation("promote", "promote-member", m.Address, "it is still a learner")
 	if !m.InSync {
+		o.Settling = m.Started
 		o.WaitsFor = fmt.Sprintf("%s to catch up with etcd (%s); if this lasts, check that port 2380 is open between the control planes", s.NameOf(m.Address), m.Message)
 	}
 	o.Steps = []plan.Step{{Name: "promote-member", Run: func(ctx context.Context, w plan.World) error {

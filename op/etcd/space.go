@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -16,6 +18,8 @@ const (
 	mebibyte = 1 << 20
 	// worthReclaiming is the least free space in a database for which a member is paused.
 	worthReclaiming = 100 * mebibyte
+	// defragmentRest keeps a busy cluster, which frees as much at every compaction, from being paused as often.
+	defragmentRest = 24 * time.Hour
 )
 
 // reclaimSpace defragments members, one at a time, and recovers from a full database.
@@ -26,13 +30,19 @@ func (s subject) reclaimSpace(p *plan.Plan) {
 	}
 	for _, m := range s.Members {
 		space := s.Seen.Etcd.Space[m.Address]
-		// A member serves nothing meanwhile, and tidiness is not worth the quorum.
-		if free := space.Size - space.InUse; free < worthReclaiming || free < space.InUse || !m.InSync || !s.canPause(m.Address) || !s.manages(s.Node(m.Address)) {
+		n, free := s.Node(m.Address), space.Size-space.InUse
+		if free < worthReclaiming || free < space.InUse || n == nil || !n.Enrolled || s.Now.Sub(n.Member.DefragmentedAt) < defragmentRest {
 			continue
 		}
+		// A member serves nothing meanwhile, and tidiness is not worth the quorum.
+		if !m.InSync || !s.canPause(m.Address) || !s.manages(n) || !n.ControlPlane {
+			continue
+		}
+		member := n.Member
+		member.DefragmentedAt = s.Now
 		o := s.memberOperation("defragment", "defragment", m.Address, "over half of its database is free space")
-		o.Claims = append(o.Claims, plan.ServiceClaim(service.Etcd, m.Address))
-		o.Steps = []plan.Step{stepAside(m.Address, members.canPause), defragment(m.Address)}
+		o.Claims = append(o.Claims, plan.ServiceClaim(service.Etcd, m.Address), plan.Roster)
+		o.Steps = []plan.Step{stepAside(m.Address, members.canPause), defragment(m.Address), plan.Record("record-time", state.PutMember(member))}
 		p.Add(o)
 	}
 }

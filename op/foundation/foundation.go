@@ -27,6 +27,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 			Steps: []plan.Step{plan.Record("record-settings", state.PutSettings(v.Wanted))},
 		})
 	}
+	pruneGenerations(v, p)
 	doubt := doubtfulFile(v)
 	keepRoster(v, p, doubt)
 	for _, n := range v.Nodes {
@@ -63,7 +64,7 @@ func connect(n *plan.Node) plan.Operation {
 		o.Summary += " (" + n.Address + ")"
 	}
 	if n.Seen.Connecting {
-		o.WaitsFor = "SSH"
+		o.WaitsFor, o.Settling = "SSH", true
 	} else {
 		o.Problem = cmp.Or(n.Seen.Unknown, "it was not observed")
 	}

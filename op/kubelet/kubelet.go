@@ -157,6 +157,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		},
 		Certificates: []service.Certificate{{Path: kubeletCertificate, CA: service.CAKubernetes, Identity: who}},
 		After:        []service.Name{service.Containerd, service.Rivers},
+		Mounts:       []string{"/var/lib/kubelet"},
 		Modules:      []string{"br_netfilter"},
 		Sysctls:      map[string]string{"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"},
 		Readiness:    health, Liveness: health,
@@ -169,7 +170,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		spec.Programs = append(spec.Programs, service.Program{Name: plugin, CopyTo: "/opt/cni/bin/" + plugin})
 	}
 	if conf := params.CNIConfFile; conf.Name != "" {
-		spec.Files = append(spec.Files, service.File{Path: "/etc/cni/net.d/" + conf.Name, Mode: 0o644, Content: conf.Content})
+		spec.Files = append(spec.Files, service.File{Path: "/etc/cni/net.d/" + conf.Name, Mode: 0o600, Content: conf.Content, Private: true})
 	}
 	return spec
 }

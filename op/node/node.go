@@ -24,10 +24,11 @@ func Decide(v *plan.View, p *plan.Plan) {
 	if !v.Manages(nil, "") {
 		return
 	}
-	known := map[string]bool{}
+	// stays is false for the name of a machine that has left and lost its Node already.
+	stays := map[string]bool{}
 	newcomer := firstNewcomer(v)
 	for _, n := range v.Nodes {
-		known[n.Name()] = known[n.Name()] || n.Member.DetachedAt.IsZero()
+		stays[n.Name()] = stays[n.Name()] || n.Member.DetachedAt.IsZero()
 		object, registered := v.Seen.Kube.Nodes[n.Name()]
 		switch {
 		case n.Leaving:
@@ -42,8 +43,16 @@ func Decide(v *plan.View, p *plan.Plan) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.Seen.Kube.Nodes)) {
-		if !known[name] {
+		switch wanted, known := stays[name]; {
+		case wanted:
+		case known || !v.Seen.Kube.Nodes[name].Ready:
 			p.Add(deleteStranger(v, name))
+		default:
+			// It may have joined after the backup that this store was restored from, and be running pods.
+			p.Add(plan.Operation{
+				ID: "stranger/" + name, Name: "remove-node", Summary: "account for Node " + name, Reason: "it is Ready, and the store has never heard of it",
+				Phase: slipway.PhaseK8sMaintain, Problem: "add it to the cluster file, or drain and delete it with kubectl",
+			})
 		}
 	}
 }
@@ -101,7 +110,7 @@ func awaitReady(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNo
 		return
 	}
 	o := operation(n, "ready", "wait-kubernetes", "wait for Node "+n.Name(), cmp.Or(object.Message, "it is not Ready"))
-	o.WaitsFor = "its kubelet to report Ready"
+	o.WaitsFor, o.Settling = "its kubelet to report Ready", true
 	p.Add(o)
 }
 

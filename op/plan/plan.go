@@ -48,6 +48,8 @@ type Operation struct {
 
 	// WaitsFor names what must happen first.
 	WaitsFor string
+	// Settling means that the wait should end by itself, and soon.
+	Settling bool
 	// Problem says why a person is needed, and Log may back it up.
 	Problem string
 	Log     []string
@@ -68,7 +70,9 @@ func (o Operation) Ready() bool {
 // Step is the unit of work between which an operation may be cut off.
 type Step struct {
 	Name string
-	Run  func(ctx context.Context, w World) error
+	// OwnDeadline exempts a step that grows with its data, and watches its own time, from the controller's limit.
+	OwnDeadline bool
+	Run         func(ctx context.Context, w World) error
 }
 
 // Claim is a share of something that an operation disturbs.

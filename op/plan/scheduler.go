@@ -134,7 +134,7 @@ func (s *Scheduler) describe(o Operation) slipway.Difference {
 	}
 	d := slipway.Difference{
 		ID: o.ID, Operation: o.Name, Summary: o.Summary, Node: o.Address, Service: string(o.Service), Reason: o.Reason,
-		WaitsFor: o.WaitsFor, Diff: o.Diff, Destructive: o.Destructive, Outage: o.Outage, Error: o.Problem, Log: o.Log,
+		WaitsFor: o.WaitsFor, Settling: o.Settling, Diff: o.Diff, Destructive: o.Destructive, Outage: o.Outage, Error: o.Problem, Log: o.Log,
 	}
 	switch {
 	case o.Problem != "":
@@ -165,6 +165,10 @@ func (s *Scheduler) describe(o Operation) slipway.Difference {
 // final reports whether trying again is unlikely to help.
 func (p past) final() bool {
 	var permanent interface{ Permanent() bool }
+	var patient interface{ Patient() bool }
 	var failure *service.Failure
+	if errors.As(p.err, &patient) && patient.Patient() {
+		return false
+	}
 	return p.failures >= patience || errors.As(p.err, &failure) || errors.As(p.err, &permanent) && permanent.Permanent()
 }

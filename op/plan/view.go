@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -56,7 +57,7 @@ func NewView(in Input) (*View, error) {
 	v := &View{Input: in, Cluster: in.State.Cluster, Wanted: wanted, byAddress: map[string]*Node{}}
 	for _, n := range Machines(in.State) {
 		member, enrolled := in.State.Roster[n.Address]
-		node := &Node{Node: n, Seen: in.Seen.Nodes[n.Address], Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
+		node := &Node{Node: n, Seen: vet(n, in.Seen.Nodes[n.Address]), Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
 		v.Nodes = append(v.Nodes, node)
 		v.byAddress[n.Address] = node
 		if n.ControlPlane {
@@ -67,6 +68,20 @@ func NewView(in Input) (*View, error) {
 		}
 	}
 	return v, nil
+}
+
+// vet hides a machine that answers but is not this node's to use.
+func vet(n slipway.Node, seen observed.Node) observed.Node {
+	switch report := seen.Report; {
+	case report == nil:
+	case report.Occupant != "":
+		return observed.Node{Foreign: true, Unknown: fmt.Sprintf(
+			"the machine belongs to a cluster that Slipway did not build (%s), and is left alone: remove that cluster with its own installer, or reinstall the machine", report.Occupant)}
+	case report.Address != "" && report.Address != n.Address:
+		return observed.Node{Foreign: true, Unknown: fmt.Sprintf(
+			"the machine joined this cluster as %s, and cannot be two nodes: remove it under that address first, or if that is gone, run `ckecli reset --force %s`", report.Address, n.Address)}
+	}
+	return seen
 }
 
 // Machines lists the nodes to observe: the file's in order, then those that are in the roster only.

@@ -58,7 +58,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 		return
 	}
 	if waitsFor := v.NeedsKube(); waitsFor != "" {
-		p.Add(wait("objects", "look at Kubernetes' objects", "they are not known", waitsFor))
+		p.Add(wait("objects", "look at Kubernetes' objects", "they are not known", waitsFor, v.NeedsAPI() == ""))
 		return
 	}
 	kube := v.Seen.Kube
@@ -83,9 +83,9 @@ func Decide(v *plan.View, p *plan.Plan) {
 	switch {
 	case !v.Manages(nil, options.ControllerManager.ManagementState):
 	case !kube.ControlPlaneReady:
-		p.Add(wait("control-plane", "wait for the control plane", "kube-system has no default ServiceAccount", "kube-controller-manager"))
+		p.Add(wait("control-plane", "wait for the control plane", "kube-system has no default ServiceAccount", "kube-controller-manager", true))
 	case kube.DNSReplicas == 0 && runsPods(v):
-		p.Add(wait("cluster-dns", "wait for cluster DNS", cmp.Or(kube.DNSTrouble, "none of its pods is available"), "a pod of Deployment kube-system/cluster-dns"))
+		p.Add(wait("cluster-dns", "wait for cluster DNS", cmp.Or(kube.DNSTrouble, "none of its pods is available"), "a pod of Deployment kube-system/cluster-dns", kube.DNSTrouble == ""))
 	}
 }
 
@@ -102,8 +102,10 @@ func runsPods(v *plan.View) bool {
 	return v.Cluster.PodNetwork != nil && !o.Proxy.Disable
 }
 
-func wait(id, summary, reason, waitsFor string) plan.Operation {
-	return plan.Operation{ID: "wait/" + id, Name: "wait-kubernetes", Summary: summary, Reason: reason, WaitsFor: waitsFor, Phase: slipway.PhaseK8sMaintain}
+func wait(id, summary, reason, waitsFor string, settling bool) plan.Operation {
+	return plan.Operation{
+		ID: "wait/" + id, Name: "wait-kubernetes", Summary: summary, Reason: reason, WaitsFor: waitsFor, Settling: settling, Phase: slipway.PhaseK8sMaintain,
+	}
 }
 
 func wanted(v *plan.View) values {

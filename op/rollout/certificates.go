@@ -23,6 +23,9 @@ type dueCertificate struct {
 func (r *rollout) dueCertificates(s *slot, t target) []dueCertificate {
 	var due []dueCertificate
 	for _, want := range t.Certificates {
+		if t.proven && !slices.ContainsFunc(s.have.Certificates, func(c service.CertificateStatus) bool { return c.Path == want.Path }) {
+			continue // What worked here has no use for it.
+		}
 		if why := r.renewalReason(want, s.have.Certificates); why != "" {
 			due = append(due, dueCertificate{want, want.Path + ".crt " + why})
 		}
@@ -43,6 +46,8 @@ func (r *rollout) renewalReason(want service.Certificate, found []service.Certif
 		return fmt.Sprintf("is not from the %s CA", want.CA)
 	case !sameIdentity(have.Identity, want.Identity):
 		return "has other names than it should"
+	case r.Now.Before(have.NotBefore):
+		return "is not valid yet"
 	case r.Now.After(have.NotAfter.Add(-have.NotAfter.Sub(have.NotBefore) / 3)):
 		return "has passed two thirds of its life"
 	}

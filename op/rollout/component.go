@@ -18,8 +18,8 @@ import (
 const (
 	// healthHold is how long a service must stay healthy before the next node moves.
 	healthHold = 5 * time.Second
-	// StartTimeout is how long a service has to come up.
-	StartTimeout = 2 * time.Minute
+	// startTimeout is how long a service has to come up.
+	startTimeout = 2 * time.Minute
 )
 
 // Placement says whether a service belongs on a node.
@@ -65,6 +65,8 @@ type Component struct {
 	Verify func(*plan.Node) []plan.Step
 	// ReadyTogether says that no node can be ready now until several run. Those that may move all do so before any is judged.
 	ReadyTogether bool
+	// Slack is the further time that the service needs to come up, on account of its data.
+	Slack time.Duration
 	// Defers reports whether the user's settings for a running service wait for its next stop.
 	Defers bool
 }

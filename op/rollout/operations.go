@@ -66,7 +66,7 @@ func (r *rollout) install(s *slot, t target) {
 		o.Reason = "its settings changed before it first worked"
 	}
 	o.WaitsFor = cmp.Or(r.unavailable(s, t), ask(r.Needs, s.Node))
-	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), awaitAlive(s.Address, r.Name)})
+	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), r.awaitAlive(s)})
 	r.plan.Add(o)
 }
 
@@ -101,9 +101,9 @@ func (r *rollout) update(s *slot, t turn) bool {
 	var closing []plan.Step
 	if r.ReadyTogether && !resumed {
 		// Being alive proves nothing, so the attempt stays open until the others have had their chance.
-		trial = append(trial, awaitAlive(s.Address, r.Name))
+		trial = append(trial, r.awaitAlive(s))
 	} else {
-		trial = slices.Concat(trial, []plan.Step{awaitHealthy(s.Address, r.Name)}, ask(r.Verify, s.Node))
+		trial = slices.Concat(trial, []plan.Step{r.awaitHealthy(s)}, ask(r.Verify, s.Node))
 		closing = []plan.Step{confirm(s.Address, s.want), plan.Record("close-attempt", state.DeleteAttempt(attempt.Slot))}
 	}
 	o.Steps = slices.Concat(
@@ -127,18 +127,22 @@ func changeReason(s *slot, from target) string {
 
 // mend keeps an installed service as t says, and reports whether anything is wrong with it.
 func (r *rollout) mend(s *slot, t target) bool {
-	// A node that waits for its turn may differ from t through no fault of its own. Restarting it
-	// for that would carry a change past the rollout.
-	current := s.have.Hashes.Restart == t.hashes.Restart && (s.have.Confirmed || s.have.Proven.Number == 0)
 	rollBack := s.untried() && (r.halt != nil || s.placement == Lingering)
 	if s.untried() && !rollBack {
 		t = r.renderFor(s, s.have.Generation)
+	} else {
+		t = t.orProven(s.have)
 	}
+	// A node that waits for its turn may differ from t through no fault of its own. Restarting it
+	// for that would carry a change past the rollout.
+	current := s.have.Hashes.Restart == t.hashes.Restart && (s.have.Confirmed || s.have.Proven.Number == 0)
 	repair := r.damage(s, t)
 
 	var o plan.Operation
 	restart := true
 	switch {
+	case rollBack && s.have.Generation == t.Generation:
+		o = r.operation(s, "roll back", "rollback", "this Slipway's way of setting it up did not prove itself")
 	case rollBack:
 		o = r.operation(s, "roll back", "rollback", fmt.Sprintf("generation %d did not prove itself, and %d worked", s.have.Generation.Number, t.Generation.Number))
 	case s.have.State == service.Stopped:
@@ -160,7 +164,7 @@ func (r *rollout) mend(s *slot, t target) bool {
 
 	o.WaitsFor = r.unavailable(s, t)
 	if restart {
-		o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), awaitAlive(s.Address, r.Name)})
+		o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), r.awaitAlive(s)})
 	} else {
 		o.ID += "/repair"
 		o.Steps = []plan.Step{r.ensure(s, t, false)}
@@ -205,9 +209,9 @@ func (r *rollout) watch(s *slot) {
 	o := r.operation(s, "wait for", "wait", cmp.Or(s.have.Message, "it is not healthy"))
 	o.WaitsFor = ask(r.Needs, s.Node)
 	if s.have.State == service.Crashing {
-		o.Steps = []plan.Step{awaitAlive(s.Address, r.Name)}
+		o.Steps = []plan.Step{r.awaitAlive(s)}
 	} else {
-		o.WaitsFor = cmp.Or(o.WaitsFor, "its health check")
+		o.WaitsFor, o.Settling = cmp.Or(o.WaitsFor, "its health check"), o.WaitsFor == ""
 	}
 	r.plan.Add(o)
 }

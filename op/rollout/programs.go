@@ -37,7 +37,7 @@ func (r *rollout) supply(s *slot, t target) string {
 		if send.Reason == "" {
 			send.Reason = fmt.Sprintf("it lacks %s %s", p.Name, p.Version)
 		}
-		send.Steps = append(send.Steps, plan.Step{Name: "send-" + p.Name, Run: func(ctx context.Context, w plan.World) error {
+		send.Steps = append(send.Steps, plan.Step{Name: "send-" + p.Name, OwnDeadline: true, Run: func(ctx context.Context, w plan.World) error {
 			return w.Programs.Push(ctx, from, program, p.Digest, address)
 		}})
 	}

@@ -14,6 +14,17 @@ import (
 type target struct {
 	service.Spec
 	hashes service.Hashes
+	// proven means that the node's own copy of what last worked is meant, with this Spec's live parts.
+	proven bool
+}
+
+// orProven keeps a node that is not moving on what worked there, where that same generation now renders
+// otherwise, as under a new Slipway. The difference then arrives through the rollout, and can be taken back.
+func (t target) orProven(have service.Status) target {
+	if have.ProvenHash != "" && have.ProvenHash != t.hashes.Restart && have.Proven == t.Generation {
+		t.proven, t.hashes.Restart = true, have.ProvenHash
+	}
+	return t
 }
 
 // render completes the component's own Spec with program digests and the user's parameters.

@@ -130,9 +130,9 @@ func (s *slot) resumed() bool {
 	return s.have.Hashes.Restart == s.want.hashes.Restart && !s.have.RestartPending && !s.have.Sick
 }
 
-// untried reports whether the node runs a generation other than the one that worked on it.
+// untried reports whether the node runs something other than what worked on it, and could go back.
 func (s *slot) untried() bool {
-	return s.have.Proven.Number != 0 && s.have.Generation != s.have.Proven && !s.have.Confirmed
+	return s.have.Proven.Number != 0 && !s.have.Confirmed && (s.have.Generation != s.have.Proven || s.have.ProvenHash != "")
 }
 
 // firstGeneration is what a new node starts with. A generation that has not worked anywhere yet is

@@ -19,7 +19,7 @@ func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 		if err != nil {
 			return err
 		}
-		request := agentapi.Ensure{Spec: t.Spec, Issued: issued, Restart: restart, Secrets: map[service.Secret][]byte{}}
+		request := agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Restart: restart, Secrets: map[service.Secret][]byte{}}
 		for _, f := range t.Files {
 			if f.Secret != "" {
 				if request.Secrets[f.Secret], err = w.Authority.Secret(ctx, f.Secret); err != nil {
@@ -50,16 +50,16 @@ func checkStarted(address string, name service.Name) plan.Step {
 	}}
 }
 
-func awaitAlive(address string, name service.Name) plan.Step {
-	return await("wait-for-start", address, agentapi.Await{Service: name, Alive: true, Timeout: StartTimeout})
+func (r *rollout) awaitAlive(s *slot) plan.Step {
+	return await("wait-for-start", s.Address, agentapi.Await{Service: r.Name, Alive: true, Timeout: startTimeout + r.Slack})
 }
 
-func awaitHealthy(address string, name service.Name) plan.Step {
-	return await("wait-for-health", address, agentapi.Await{Service: name, Hold: healthHold, Timeout: StartTimeout})
+func (r *rollout) awaitHealthy(s *slot) plan.Step {
+	return await("wait-for-health", s.Address, agentapi.Await{Service: r.Name, Hold: healthHold, Timeout: startTimeout + r.Slack})
 }
 
 func await(name, address string, request agentapi.Await) plan.Step {
-	return plan.Step{Name: name, Run: func(ctx context.Context, w plan.World) error {
+	return plan.Step{Name: name, OwnDeadline: true, Run: func(ctx context.Context, w plan.World) error {
 		return w.Nodes.Node(address).Await(ctx, request)
 	}}
 }
@@ -75,7 +75,7 @@ func confirm(address string, t target) plan.Step {
 func blame(attempt state.Attempt, steps []plan.Step) []plan.Step {
 	blamed := make([]plan.Step, len(steps))
 	for i, step := range steps {
-		blamed[i] = plan.Step{Name: step.Name, Run: func(ctx context.Context, w plan.World) error {
+		blamed[i] = plan.Step{Name: step.Name, OwnDeadline: step.OwnDeadline, Run: func(ctx context.Context, w plan.World) error {
 			err := step.Run(ctx, w)
 			failure, ok := errors.AsType[*service.Failure](err)
 			if !ok {

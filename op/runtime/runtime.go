@@ -104,6 +104,7 @@ SystemdCgroup = %t
 		Args:     []string{"--config=" + containerdConfig},
 		Files:    []service.File{{Path: containerdConfig, Mode: 0o644, Content: config}},
 		Dirs:     []service.Dir{{Path: "/etc/cni/net.d", Mode: 0o755}},
+		Mounts:   []string{"/var/lib/containerd"},
 		Modules:  []string{"overlay"},
 		RunsPods: true, Readiness: answers, Liveness: answers,
 	}

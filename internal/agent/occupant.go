@@ -1,0 +1,61 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// occupant gives the evidence that another installer's Kubernetes lives on an unclaimed machine, or is empty.
+// Slipway uses the same paths as CKE and kubeadm, so it would overwrite that cluster's keys.
+func (m *machine) occupant() string {
+	if records, _ := m.records(); len(records) > 0 {
+		return "" // The files are Slipway's, and someone has deleted the claim on purpose.
+	}
+	for _, path := range []string{
+		"/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/kubelet.conf", "/etc/kubernetes/kubelet/kubeconfig", "/etc/etcd/pki/peer.key",
+	} {
+		if m.exists(path) {
+			return path + " exists"
+		}
+	}
+	const kubeletPort, listening = 10250, "0A"
+	for line := range strings.Lines(m.read("/proc/net/tcp") + m.read("/proc/net/tcp6")) {
+		if fields := strings.Fields(line); len(fields) > 3 && fields[3] == listening && strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", kubeletPort)) {
+			return fmt.Sprintf("a kubelet listens on port %d", kubeletPort)
+		}
+	}
+	return ""
+}
+
+// lacksCRI reports whether the runtime at a socket says that it does not serve Kubernetes, as Docker's containerd does.
+// The one gRPC call is made by hand, since every service that is a copy of cke-node would carry the library.
+func (m *machine) lacksCRI(ctx context.Context, socket string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", m.at(socket))
+	}}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+
+	emptyMessage := bytes.NewReader(make([]byte, 5))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/runtime.v1.RuntimeService/Version", emptyMessage)
+	if err != nil {
+		return false
+	}
+	request.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = response.Body.Close() }()
+	_, _ = io.Copy(io.Discard, response.Body) // Trailers follow the body.
+	const unimplemented = "12"
+	return response.Header.Get("Grpc-Status") == unimplemented || response.Trailer.Get("Grpc-Status") == unimplemented
+}
