@@ -79,6 +79,8 @@ func (h *host) happen(event string) error {
 	switch event {
 	case "unreachable":
 		h.off = true
+	case "just lapsed from etcd":
+		h.world.lapsedAt = map[uint64]time.Time{h.etcdData: h.world.now}
 	case "connecting":
 		h.connecting = true
 	case "foreign":

@@ -21,6 +21,7 @@ import (
 type world struct {
 	// brokenByThisBuild exits at once unless an older Slipway set it up.
 	brokenByThisBuild service.Name
+	lapsedAt          map[uint64]time.Time
 
 	now   time.Time
 	state *state.State
@@ -53,6 +54,7 @@ func (w *world) store(c *slipway.Cluster) {
 
 func (w *world) observe() observed.Cluster {
 	seen := observed.Cluster{Nodes: map[string]observed.Node{}, Etcd: w.etcd.Observe(context.Background()), Kube: w.kube.observe()}
+	seen.Etcd.LapsedAt = w.lapsedAt
 	for _, n := range plan.Machines(w.state) {
 		seen.Nodes[n.Address] = w.hosts[n.Address].observe()
 	}

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/etcdclient"
@@ -28,7 +30,8 @@ type links struct {
 	kube        *kube.Client
 	credentials *credentials
 	// aimed is the state that the fleet was last set from.
-	aimed *state.State
+	aimed    *state.State
+	lapsedAt map[uint64]time.Time
 }
 
 func newLinks(o Options, caller agentapi.Caller, wake func()) *links {
@@ -48,7 +51,21 @@ func (l *links) close() {
 // observe reads the caches, and points the connections at what it finds. It does not block.
 func (l *links) observe(st *state.State) observed.Cluster {
 	nodes, _ := l.aim(st)
-	return observed.Cluster{Nodes: nodes, Etcd: l.etcd.Latest(), Kube: l.kube.Observe()}
+	etcd := l.etcd.Latest()
+	l.lapsedAt = lapses(etcd.EtcdStatus, l.lapsedAt, time.Now())
+	etcd.LapsedAt = l.lapsedAt
+	return observed.Cluster{Nodes: nodes, Etcd: etcd, Kube: l.kube.Observe()}
+}
+
+// lapses carries over when members fell out of sync. A new leader starts afresh, which only makes it wait longer.
+func lapses(etcd slipway.EtcdStatus, before map[uint64]time.Time, now time.Time) map[uint64]time.Time {
+	since := map[uint64]time.Time{}
+	for _, m := range etcd.Members {
+		if etcd.Healthy && !m.InSync {
+			since[m.ID] = cmp.Or(before[m.ID], now)
+		}
+	}
+	return since
 }
 
 // aim follows the stored nodes, and the etcd members and API servers among them.

@@ -3,6 +3,8 @@
 package observed
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway"
@@ -35,6 +37,8 @@ type Etcd struct {
 	slipway.EtcdStatus
 	// Space holds the database sizes of the members that answered, by address.
 	Space map[string]EtcdSpace
+	// LapsedAt holds, by ID, when each member that is not in sync was first seen so while the others had a quorum.
+	LapsedAt map[uint64]time.Time
 }
 
 // EtcdSpace is the size of a member's database, in bytes.

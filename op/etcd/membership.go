@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/rivers"
 )
+
+// deadAfter keeps a member that is merely slow for a moment from being removed before its successor has joined.
+const deadAfter = 20 * time.Second
 
 // changeMembers makes the member list that of the file's control planes, one change at a time.
 // Dead members go before new ones come, and live ones only after.
@@ -72,6 +76,7 @@ func (s subject) dismiss(p *plan.Plan, m slipway.EtcdMember) {
 	o := s.dismissal(m.Address)
 	if !m.Learner {
 		o.WaitsFor = cmp.Or(s.unsafeRemoval(m), s.missingVoter(m))
+		o.Settling = !m.InSync && s.canRemove(m.Address)
 	}
 	o.Steps = []plan.Step{plan.StillWanted(s.View), stepAside(m.Address, members.canRemove), remove(m.ID)}
 	p.Add(o)
@@ -89,6 +94,9 @@ func (s subject) missingVoter(leaving slipway.EtcdMember) string {
 	if !leaving.InSync {
 		if n := s.Node(leaving.Address); n != nil && n.Seen.Connecting {
 			return "a connection to " + n.Name()
+		}
+		if s.Now.Sub(s.Seen.Etcd.LapsedAt[leaving.ID]) < deadAfter {
+			return fmt.Sprintf("%s to come back in sync, or to stay out for %s", s.NameOf(leaving.Address), deadAfter)
 		}
 		return ""
 	}
