@@ -85,6 +85,11 @@ func TestDemo(t *testing.T) {
 		})
 	})
 
+	s.step("etcd tells etcd-rivers that it is ready", func(s *scenario) {
+		const pki = "/etc/kubernetes/pki/"
+		s.on("cp1", "curl -fsS --cacert "+pki+"etcd-ca.crt --cert "+pki+"etcd-rivers.crt --key "+pki+"etcd-rivers.key https://"+s.address("cp2")+":2382/readyz")
+	})
+
 	s.step("a second apply changes nothing", func(s *scenario) {
 		units, records := s.invocations("*", s.hosts()...), s.records()
 		s.figure("a second apply", func() { s.run("ckecli", "apply", s.lab.Path(lab.ClusterFile)) })

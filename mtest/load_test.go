@@ -29,17 +29,18 @@ const (
 func TestRolloutUnderLoad(t *testing.T) {
 	s := build(t, lab.Options{ControlPlanes: 3, Workers: 1})
 	client := s.apiThroughRivers("w1")
-	for _, change := range []struct {
+	for i, change := range []struct {
 		service, flag string
 		params        *slipway.ServiceParams
 	}{
 		{"kube-apiserver", "--event-ttl=2h", &s.file.Options.APIServer.ServiceParams},
 		{"etcd", "--snapshot-count=20000", &s.file.Options.Etcd.ServiceParams},
+		{"etcd", "--snapshot-count=30000", &s.file.Options.Etcd.ServiceParams},
 	} {
 		s.step(change.service, func(s *scenario) {
 			before := s.invocations(change.service, "cp1", "cp2", "cp3")
 			change.params.ExtraArgs = []string{change.flag}
-			stop := s.startLoad(client.ConfigMaps("default"), change.service)
+			stop := s.startLoad(client.ConfigMaps("default"), fmt.Sprint("rollout-", i))
 			s.figure("the rollout", func() { s.apply() })
 			stop()
 			if units := restarted(before, s.invocations(change.service, "cp1", "cp2", "cp3")); len(units) != 3 {

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -51,6 +52,9 @@ func (c *checker) check(ctx context.Context, config Config, timeout time.Duratio
 	c.stale = err != nil
 
 	target := url.URL{Scheme: "https", Host: c.address, Path: "/readyz"}
+	if config.CheckPort != 0 {
+		target.Host = net.JoinHostPort(target.Hostname(), strconv.Itoa(int(config.CheckPort)))
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return notReady, err

@@ -21,6 +21,8 @@ type Config struct {
 	Upstreams []string `json:"upstreams"`
 	// CheckIntervalSeconds is the time between readiness checks. Zero means 2.
 	CheckIntervalSeconds int `json:"check_interval_seconds,omitempty"`
+	// CheckPort is where /readyz is served, if not on the upstream's own port.
+	CheckPort uint16 `json:"check_port,omitempty"`
 	// CAFile verifies the upstreams. Without it, a check is only a TCP connect.
 	CAFile string `json:"ca_file,omitempty"`
 	// CertFile and KeyFile are the client certificate for checks, if one is needed.

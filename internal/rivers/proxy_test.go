@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -33,6 +34,20 @@ func TestNewConnectionsGoToReadyUpstreams(t *testing.T) {
 	}
 	starting.status.Store(200)
 	f.dialTo(starting)
+}
+
+func TestReadinessMayBeOnAnotherPort(t *testing.T) {
+	f := newFixture(t)
+	upstream, health := newBackend(t, f.id, 500), newBackend(t, f.id, 200)
+	f.Configure(Config{
+		Upstreams: []string{upstream.address}, CheckPort: netip.MustParseAddrPort(health.address).Port(),
+		CAFile: f.id.certFile, CertFile: f.id.certFile, KeyFile: f.id.keyFile,
+	})
+	f.serve()
+	f.await(upstream, ready)
+	wantPeer(t, f.dial(), upstream)
+	health.status.Store(500)
+	f.await(upstream, notReady)
 }
 
 func TestFailedDialTriesTheNextAndRechecks(t *testing.T) {

@@ -42,6 +42,8 @@ func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 			"--initial-advertise-peer-urls=" + peerURL(n.Address),
 			fmt.Sprintf("--listen-client-urls=%s,https://127.0.0.1:%d", clientURL, parts.EtcdPort),
 			"--advertise-client-urls=" + clientURL,
+			// Where gRPC shares a port with HTTP, a stopping etcd cuts off the requests in flight. Alone, it lets them end.
+			fmt.Sprintf("--listen-client-http-urls=https://%s:%d", n.Address, parts.EtcdHTTPPort),
 			"--listen-metrics-urls=" + metricsURL,
 			"--cert-file=" + serving.Path + ".crt",
 			"--key-file=" + serving.Path + ".key",

@@ -28,6 +28,7 @@ const (
 const (
 	APIPort        = 6443
 	EtcdPort       = 2379
+	EtcdHTTPPort   = 2382
 	RiversPort     = 16443
 	EtcdRiversPort = 12379
 )

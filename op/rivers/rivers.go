@@ -55,7 +55,7 @@ func etcdSpec(v *plan.View) service.Spec {
 	// etcd has no user of this name, so the certificate is good for health checks alone.
 	certificate := parts.ClientCertificate(parts.PKI+"/etcd-rivers", service.CAEtcdClient, "cke:etcd-rivers")
 	spec := listening(service.EtcdRivers, parts.EtcdRiversPort, proxy.Config{
-		Upstreams: upstreams(v, parts.EtcdPort), CheckIntervalSeconds: 1,
+		Upstreams: upstreams(v, parts.EtcdPort), CheckPort: parts.EtcdHTTPPort, CheckIntervalSeconds: 1,
 		CAFile: parts.EtcdCA, CertFile: certificate.Path + ".crt", KeyFile: certificate.Path + ".key",
 	})
 	spec.Files = append(spec.Files, parts.CAFile(parts.EtcdCA, v.State.Trust, service.CAServer))
