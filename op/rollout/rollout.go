@@ -65,6 +65,9 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 		switch {
 		case s.placement == Absent && s.installed:
 			r.remove(s)
+		case s.placement == Present && s.have.Proven.Number == 0 && s.have.Healthy:
+			// What works is confirmed as it is, so that a later generation has something to go back to.
+			r.install(s, r.renderFor(s, s.have.Generation))
 		case s.placement == Present && s.have.Proven.Number == 0:
 			r.install(s, r.renderFor(s, first))
 		case s.behind():
