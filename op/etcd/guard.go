@@ -17,13 +17,14 @@ func (s subject) guard(n *plan.Node) rollout.Guard {
 	}
 	guard := rollout.Guard{Claims: []plan.Claim{plan.Quorum}}
 	m, _ := s.find(n.Address)
+	have, _ := n.Service(service.Etcd)
 	switch {
 	case s.canPause(n.Address):
 		guard.Steps = []plan.Step{stepAside(n.Address, members.canPause)}
 		if n.ControlPlane && len(s.ControlPlanes) < 3 {
 			guard.Outage = "if other members have left by then, etcd and the API are down while this one restarts"
 		}
-	case m.InSync && !s.hasData(n):
+	case have.State == service.Running && !have.Sick && !s.hasData(n):
 		guard.WaitsFor = fmt.Sprintf("a person: the data folder on %s is gone, and the running process holds what is left of it", n.Name())
 	case !m.InSync && !n.Healthy(service.Etcd):
 		guard.Steps = []plan.Step{checkStillDown(n.Address)}
