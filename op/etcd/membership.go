@@ -111,7 +111,9 @@ func (s subject) missingVoter(leaving slipway.EtcdMember) string {
 // discardWiped takes a member that lost its data off the list. It joins again under a new ID, since raft trusts a member to remember.
 func (s subject) discardWiped(p *plan.Plan, m slipway.EtcdMember) {
 	o := s.memberOperation("rebuild", "remove-member", m.Address, "it has lost its data")
-	o.WaitsFor = s.unsafeRemoval(m)
+	if o.WaitsFor = s.unsafeRemoval(m); o.WaitsFor == "" && m.InSync {
+		o.WaitsFor = rivers.EtcdLag(s.View)
+	}
 	o.Steps = []plan.Step{checkNoData(volume(s.View), m.Address), stepAside(m.Address, members.canRemove), remove(m.ID)}
 	p.Add(o)
 }
