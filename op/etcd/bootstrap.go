@@ -16,7 +16,8 @@ import (
 func (s subject) beginBootstrap(p *plan.Plan) {
 	o := plan.Operation{
 		ID: "etcd/bootstrap", Name: "etcd-bootstrap", Summary: "choose etcd's first members", Reason: "the cluster has no etcd yet",
-		Phase: slipway.PhaseEtcdBoot, Claims: []plan.Claim{plan.Quorum},
+		// Until the record is there, the roster would let a founder become a worker.
+		Phase: slipway.PhaseEtcdBoot, Claims: []plan.Claim{plan.Quorum, plan.Roster},
 	}
 	bootstrap := state.Bootstrap{Volume: volume(s.View)}
 	for _, n := range s.ControlPlanes {
