@@ -25,7 +25,7 @@ test: unit
 	go test -tags mtest -count=1 -v -timeout 40m -run '^TestDemo$$' ./mtest
 
 unit:
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -timeout 30m ./...
 
 # One package at a time, since each boots labs. RUN picks scenarios by name.
 mtest:

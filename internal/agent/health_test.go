@@ -63,7 +63,7 @@ func TestSick(t *testing.T) {
 	for _, test := range []struct {
 		name     string
 		passed   bool
-		from, to time.Duration
+		from, to int
 		sick     bool
 	}{
 		{"passed, then a blip", true, 10, 39, false},
@@ -77,7 +77,7 @@ func TestSick(t *testing.T) {
 		if test.passed {
 			v = v.after("", started)
 		}
-		v = v.after("fails", started.Add(test.from*time.Second)).after("fails", started.Add(test.to*time.Second))
+		v = v.after("fails", started.Add(time.Duration(test.from)*time.Second)).after("fails", started.Add(time.Duration(test.to)*time.Second))
 		if v.sick(started, 0) != test.sick || v.sick(started, service.TimeForDatabase(2<<30)) || v.after("", v.at).sick(started, 0) {
 			t.Errorf("%s: sick is %t", test.name, v.sick(started, 0))
 		}

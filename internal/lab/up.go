@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -161,7 +162,7 @@ func (l *Lab) startKeeper() error {
 		return err
 	}
 
-	argv := append(launcher, l.binary, KeeperCommand)
+	argv := slices.Concat(launcher, []string{l.binary, KeeperCommand})
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = "/", l.selectingEnv()
 	cmd.Stdout, cmd.Stderr = log, log

@@ -59,7 +59,7 @@ func loadKeyring(ctx context.Context, listed []string, timeout time.Duration) (*
 		return k, nil
 	}
 	k.close()
-	remedies := append(k.problems, "list a private key in ssh.key_files, put one in ~/.ssh (id_ed25519, id_ecdsa or id_rsa), or load one into ssh-agent")
+	remedies := append(slices.Clone(k.problems), "list a private key in ssh.key_files, put one in ~/.ssh (id_ed25519, id_ecdsa or id_rsa), or load one into ssh-agent")
 	return nil, errors.New("no SSH key to log in with: " + strings.Join(remedies, "; "))
 }
 

@@ -85,9 +85,10 @@ func TestLeaderCarriesOnWhenTheServerGoes(t *testing.T) {
 			const rounds = 60
 			var group errgroup.Group
 			for i := range int64(rounds) {
-				if i == 10 {
+				switch i {
+				case 10:
 					group.Go(func() error { return end(server) })
-				} else if i == rounds-10 {
+				case rounds - 10:
 					check(t, group.Wait())
 				}
 				generation, changed, err := s.PutCluster(ctx, named(fmt.Sprint(i)), PutOptions{IfGeneration: &i})
