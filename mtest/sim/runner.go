@@ -130,6 +130,7 @@ func (w *world) heal() {
 	}
 	w.checkRollback()
 	w.correct(w.dropBadFlags)
+	w.switchOffDisowned()
 
 	// A fault may have been taken for the failure of a good change, which halts the rollout as it should.
 	isHalted := func() bool {
@@ -148,6 +149,17 @@ func (w *world) heal() {
 		w.checkDeadNode()
 		w.result.Seen["ending dead node"]++
 	}
+}
+
+// switchOffDisowned ends the kubelets that Slipway could not wipe, whose Nodes it reports and leaves to a person.
+func (w *world) switchOffDisowned() {
+	for _, h := range w.hosts {
+		if _, enrolled := w.store.state.Roster[h.address]; h.disowned && h.claimed && !enrolled && !slices.Contains(w.members(), h) {
+			w.logf("%s, which left while it seemed foreign, is switched off", h.name)
+			h.powerOff()
+		}
+	}
+	w.upset()
 }
 
 func (w *world) correct(edit func(*slipway.Cluster) string) {

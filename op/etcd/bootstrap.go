@@ -98,6 +98,9 @@ func (s subject) reportNoQuorum(p *plan.Plan) {
 		}
 		voters++
 		switch {
+		case s.hasData(n) && crashing(n):
+			// Its data may be that of a member that was removed.
+			gone = append(gone, n.Name()+" keeps exiting")
 		case s.hasData(n) || n.Seen.Connecting:
 			possible++
 		case n.Report() == nil:

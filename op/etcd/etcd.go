@@ -124,6 +124,7 @@ func (s subject) phase() slipway.Phase {
 
 func (s subject) placement(n *plan.Node) rollout.Placement {
 	_, listed := s.find(n.Address)
+	have, _ := n.Service(service.Etcd)
 	certain := s.Built() && s.Healthy
 	switch {
 	case s.founds(n):
@@ -132,7 +133,7 @@ func (s subject) placement(n *plan.Node) rollout.Placement {
 		return rollout.Absent
 	case n.ControlPlane:
 		return rollout.Present
-	case !certain && n.Member.ControlPlane && s.hasData(n) && !n.Has(service.Etcd):
+	case !certain && n.Member.ControlPlane && s.hasData(n) && have.Proven.Number == 0:
 		// After management_state Removed, a member that is to leave must first come back to make a quorum.
 		return rollout.Present
 	case !certain || listed:

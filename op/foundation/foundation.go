@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -32,13 +33,20 @@ func Decide(v *plan.View, p *plan.Plan) {
 	keepRoster(v, p, doubt)
 	for _, n := range v.Nodes {
 		switch {
-		case n.Leaving || v.Management(n, "") == slipway.Unmanaged:
+		case n.Leaving && !neededFounder(v, n) || v.Management(n, "") == slipway.Unmanaged:
 		case n.Report() == nil:
 			p.Add(connect(n))
 		case !n.Claimed() && v.Manages(n, ""):
 			p.Add(claim(v, n, doubt))
 		}
 	}
+}
+
+// neededFounder reports whether a machine that answers is one of etcd's first members, which must all be
+// set up before any can leave.
+func neededFounder(v *plan.View, n *plan.Node) bool {
+	b := v.State.Bootstrap
+	return b != nil && !b.Done && n.Report() != nil && slices.Contains(b.Members, n.Address)
 }
 
 // doubtfulFile names what keeps a new cluster from touching any host, or is empty. A file with a wrong

@@ -216,6 +216,8 @@ func (r *rollout) rank(s *slot) int {
 	switch {
 	case r.ReadyTogether && s.resumed():
 		return 6
+	case s.untried() && s.have.Hashes.Restart == s.want.hashes.Restart:
+		return -1 // The verdict on the change is due here, before it reaches another.
 	case s.untried():
 		return 0
 	case s.attempted:
