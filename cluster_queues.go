@@ -1,6 +1,11 @@
 package slipway
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Reboot configures the reboot queue. A nil number means its default, and
 // times are in seconds.
@@ -16,6 +21,9 @@ type Reboot struct {
 	EvictInterval          *int                  `json:"evict_interval"`
 	ProtectedNamespaces    *metav1.LabelSelector `json:"protected_namespaces,omitempty"`
 	ProtectedJobPods       *metav1.LabelSelector `json:"protected_job_pods,omitempty"`
+
+	// TopologyKey is a node label. Nodes reboot together only if they agree on its value.
+	TopologyKey string `json:"topology_key,omitempty"`
 }
 
 // Repair configures the repair queue. A nil number means its default, and
@@ -28,6 +36,34 @@ type Repair struct {
 	EvictInterval          *int                  `json:"evict_interval,omitempty"`
 	EvictionTimeoutSeconds *int                  `json:"eviction_timeout_seconds,omitempty"`
 	ProtectedJobPods       *metav1.LabelSelector `json:"protected_job_pods,omitempty"`
+
+	// AutoRepair is nil unless nodes that stay down are to be queued by the controller.
+	AutoRepair *AutoRepair `json:"auto_repair,omitempty"`
+}
+
+// AutoRepair says which repair a node gets when it stays unreachable or not Ready.
+type AutoRepair struct {
+	Operation   string `json:"operation"`
+	MachineType string `json:"machine_type"`
+	// MachineTypeLabel names a label that, where the file sets it on a node, replaces MachineType.
+	MachineTypeLabel string `json:"machine_type_label,omitempty"`
+	AfterSeconds     *int   `json:"after_seconds,omitempty"`
+	// MaxFailedNodes is how many nodes may be down before none is queued.
+	MaxFailedNodes *int `json:"max_failed_nodes,omitempty"`
+}
+
+// FindOperation returns the repair of that name for a type of machine.
+func (r Repair) FindOperation(machineType, operation string) (RepairOperation, error) {
+	i := slices.IndexFunc(r.RepairProcedures, func(p RepairProcedure) bool { return slices.Contains(p.MachineTypes, machineType) })
+	if i < 0 {
+		return RepairOperation{}, fmt.Errorf("repair.repair_procedures has no procedure for the machine type %q", machineType)
+	}
+	for _, o := range r.RepairProcedures[i].RepairOperations {
+		if o.Operation == operation {
+			return o, nil
+		}
+	}
+	return RepairOperation{}, fmt.Errorf("repair.repair_procedures has no operation %q for the machine type %q", operation, machineType)
 }
 
 // RepairProcedure lists the repairs that apply to some types of machine.

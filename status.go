@@ -16,6 +16,9 @@ const (
 	PhaseEtcdMaintain    Phase = "etcd-maintain"
 	PhaseK8sMaintain     Phase = "k8s-maintain"
 	PhaseStopCP          Phase = "stop-control-plane"
+	PhaseUncordonNodes   Phase = "uncordon-nodes"
+	PhaseRepairMachines  Phase = "repair-machines"
+	PhaseRebootNodes     Phase = "reboot-nodes"
 	PhaseCompleted       Phase = "completed"
 )
 
@@ -35,7 +38,7 @@ type ClusterStatus struct {
 	State  ManagementState `json:"state"`
 	Paused bool            `json:"paused"`
 	Phase  Phase           `json:"phase"`
-	// Converged means that nothing is left to do but what is deferred.
+	// Converged means that nothing is left to do but what is deferred, and the work of the queues.
 	Converged bool `json:"converged"`
 	// Ready means that the control plane is, and more than half of the nodes are.
 	Ready       bool        `json:"ready"`
@@ -50,6 +53,9 @@ type ClusterStatus struct {
 	Nodes              []NodeStatus     `json:"nodes"`
 	Etcd               EtcdStatus       `json:"etcd"`
 	Kubernetes         KubernetesStatus `json:"kubernetes"`
+
+	RebootQueue QueueStatus[RebootEntry] `json:"reboot_queue"`
+	RepairQueue QueueStatus[RepairEntry] `json:"repair_queue"`
 }
 
 // ConditionType names a Condition.
@@ -106,6 +112,8 @@ type Difference struct {
 	// ID stays the same from pass to pass.
 	ID        string `json:"id"`
 	Operation string `json:"operation"`
+	// Queue is "reboot" or "repair" if the difference is that queue's work, and not the cluster file's.
+	Queue string `json:"queue,omitempty"`
 	// Summary reads like "restart kubelet on w3".
 	Summary  string          `json:"summary"`
 	Node     string          `json:"node,omitempty"`
@@ -125,6 +133,9 @@ type Difference struct {
 	Error string   `json:"error,omitempty"`
 	Log   []string `json:"log,omitempty"`
 }
+
+// Outstanding reports whether the difference counts against convergence.
+func (d Difference) Outstanding() bool { return d.State != DifferenceDeferred && d.Queue == "" }
 
 // VersionAvailability counts the nodes that run one version of Kubernetes.
 type VersionAvailability struct {

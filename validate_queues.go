@@ -16,6 +16,9 @@ func (v *validator) reboot(r Reboot) {
 	v.atLeast("reboot.evict_interval", r.EvictInterval, 0)
 	v.selector("reboot.protected_namespaces", r.ProtectedNamespaces)
 	v.selector("reboot.protected_job_pods", r.ProtectedJobPods)
+	if r.TopologyKey != "" {
+		v.labelKey("reboot.topology_key", r.TopologyKey)
+	}
 }
 
 func (v *validator) repair(r Repair) {
@@ -41,6 +44,17 @@ func (v *validator) repair(r Repair) {
 	v.atLeast("repair.evict_interval", r.EvictInterval, 0)
 	v.selector("repair.protected_namespaces", r.ProtectedNamespaces)
 	v.selector("repair.protected_job_pods", r.ProtectedJobPods)
+	if auto := r.AutoRepair; auto != nil {
+		const at = "repair.auto_repair"
+		if _, err := r.FindOperation(auto.MachineType, auto.Operation); err != nil {
+			v.fail(at, "%v", err)
+		}
+		if auto.MachineTypeLabel != "" {
+			v.labelKey(at+".machine_type_label", auto.MachineTypeLabel)
+		}
+		v.atLeast(at+".after_seconds", auto.AfterSeconds, 1)
+		v.atLeast(at+".max_failed_nodes", auto.MaxFailedNodes, 1)
+	}
 }
 
 func (v *validator) repairOperation(at string, op RepairOperation, names firstUses) {

@@ -78,7 +78,7 @@ func progressing(status slipway.ClusterStatus) slipway.Condition {
 	c := slipway.Condition{Type: slipway.ConditionProgressing, Status: slipway.ConditionFalse, Message: status.TaskSummary}
 	active := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying)
 	switch {
-	case status.Converged:
+	case status.Converged && len(active) == 0:
 		c.Reason = "AsExpected"
 	case status.Paused:
 		c.Reason = "Paused"

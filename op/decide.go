@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/network"
 	"github.com/slipway-k8s/slipway/op/node"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/queue"
 	"github.com/slipway-k8s/slipway/op/resource"
 	"github.com/slipway-k8s/slipway/op/rivers"
 	"github.com/slipway-k8s/slipway/op/rollout"
@@ -39,6 +40,7 @@ var subjects = []subject{
 	serve(dns.NodeDNS),
 	resource.Decide,
 	node.Decide,
+	queue.Decide,
 }
 
 func serve(describe func(*plan.View) rollout.Component) subject {

@@ -19,6 +19,7 @@ const configVersion = "2"
 var phaseOrder = []slipway.Phase{
 	slipway.PhaseRivers, slipway.PhaseEtcdBootAborted, slipway.PhaseEtcdBoot, slipway.PhaseEtcdStart, slipway.PhaseEtcdWait,
 	slipway.PhaseK8sStart, slipway.PhaseEtcdMaintain, slipway.PhaseK8sMaintain, slipway.PhaseStopCP,
+	slipway.PhaseUncordonNodes, slipway.PhaseRepairMachines, slipway.PhaseRebootNodes,
 }
 
 // Status describes a pass. The differences are the plan as the Scheduler describes it, and
@@ -27,7 +28,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 	status := slipway.ClusterStatus{
 		ConfigVersion: configVersion, Name: v.Cluster.Name, ObservedGeneration: v.State.Generation,
 		State: v.Management(nil, ""), Paused: v.State.Paused, Plan: differences,
-		Converged: !slices.ContainsFunc(differences, func(d slipway.Difference) bool { return d.State != slipway.DifferenceDeferred }),
+		Converged: !slices.ContainsFunc(differences, slipway.Difference.Outstanding),
 		Etcd:      v.Seen.Etcd.EtcdStatus, Kubernetes: kubernetesStatus(v, p),
 	}
 	if status.Paused {
@@ -50,6 +51,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 	if status.State == slipway.Managed {
 		status.CurrentVersion, status.TargetVersion = versionAvailability(v, status)
 	}
+	describeQueues(v, &status)
 	status.TaskSummary = taskSummary(status)
 	status.Conditions = conditions(v, status, earlier)
 	return status
@@ -57,9 +59,6 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 
 // phase is the most urgent one among the differences. Unlike CKE's, it is "completed" only when nothing is wrong.
 func phase(p *plan.Plan, converged bool) slipway.Phase {
-	if converged {
-		return slipway.PhaseCompleted
-	}
 	present := map[slipway.Phase]bool{}
 	for _, o := range p.Operations {
 		present[o.Phase] = present[o.Phase] || !o.Deferred
@@ -72,6 +71,9 @@ func phase(p *plan.Plan, converged bool) slipway.Phase {
 			return phase
 		}
 	}
+	if converged {
+		return slipway.PhaseCompleted
+	}
 	return slipway.PhaseK8sMaintain
 }
 
@@ -79,7 +81,7 @@ func nodeStatus(v *plan.View, n *plan.Node, services []slipway.ServiceStatus) sl
 	object, registered := v.Seen.Kube.Nodes[n.Name()]
 	return slipway.NodeStatus{
 		Address: n.Address, Name: n.Name(), ControlPlane: n.ControlPlane, Leaving: n.Leaving,
-		SSHConnected: n.Report() != nil, Unknown: n.Seen.Unknown, State: v.Management(n, ""),
+		SSHConnected: n.Report() != nil, Unknown: n.Seen.Unknown, State: v.Management(&plan.Node{Node: n.Node}, ""),
 		Registered: registered, Ready: object.Ready, Labels: object.Marks.Labels, Services: services,
 		EtcdHasData: etcd.HasData(v, n),
 		EtcdIsAddedMember: slices.ContainsFunc(v.Seen.Etcd.Members, func(m slipway.EtcdMember) bool {

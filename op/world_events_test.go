@@ -26,6 +26,8 @@ func (w *world) happen(line string) error {
 	switch {
 	case line == "pause" || line == "resume":
 		w.state.Paused = line == "pause"
+	case subject == "reboot" || subject == "repair":
+		return w.enqueue(subject, rest)
 	case line == "retry":
 		for slot := range w.state.Attempts {
 			if err := w.Record(context.Background(), state.DeleteAttempt(slot)); err != nil {
@@ -34,8 +36,8 @@ func (w *world) happen(line string) error {
 		}
 	case line == "watch broken" || line == "watch mended":
 		w.kube.watchBroken = rest == "broken"
-	case line == "evictions blocked":
-		w.kube.budgetBlocks = true
+	case line == "evictions blocked" || line == "evictions allowed":
+		w.kube.budgetBlocks = rest == "blocked"
 	case line == "stranger registers":
 		w.kube.nodes["stranger"] = observed.KubeNode{UID: "stranger"}
 	case rest == "is broken by a new Slipway":
@@ -80,7 +82,9 @@ func (h *host) happen(event string) error {
 	case "unreachable":
 		h.off = true
 	case "just lapsed from etcd":
-		h.world.lapsedAt = map[uint64]time.Time{h.etcdData: h.world.now}
+		h.world.outages.Members = map[uint64]time.Time{h.etcdData: h.world.now}
+	case "unhealthy":
+		h.failsChecks = true
 	case "connecting":
 		h.connecting = true
 	case "foreign":
@@ -94,7 +98,7 @@ func (h *host) happen(event string) error {
 	case "reachable":
 		h.off, h.connecting, h.foreign = false, false, false
 	case "rebooted":
-		h.bootedAt = h.world.now
+		h.bootedAt, h.off = h.world.now, false
 		for name := range h.units {
 			h.start(name)
 		}

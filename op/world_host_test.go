@@ -28,6 +28,7 @@ type host struct {
 	address, name string
 	// off, connecting and foreign each hide the machine from the controller. Only off stops its services.
 	off, connecting, foreign bool
+	failsChecks              bool
 	peerPortBlocked          bool
 	ownRuntime               bool
 	bootedAt                 time.Time

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -100,15 +101,24 @@ func (k *kubernetes) AwaitKubelet(ctx context.Context, name string, ready bool, 
 	return err
 }
 
-func (k *kubernetes) Drain(_ context.Context, name string, _ bool) error {
-	err := k.changeNode(name, func(node *observed.KubeNode) {
+func (k *kubernetes) Cordon(_ context.Context, name string) error {
+	return k.changeNode(name, func(node *observed.KubeNode) {
 		node.Unschedulable, node.Marks.Annotations[observed.CordonAnnotation] = true, "true"
 	})
-	if err == nil && k.budgetBlocks {
+}
+
+func (k *kubernetes) TryDrain(context.Context, eviction.Policy) error {
+	if k.budgetBlocks {
 		return errors.New("a disruption budget forbids the eviction")
 	}
-	return err
+	return nil
 }
+
+func (k *kubernetes) Drain(ctx context.Context, policy eviction.Policy) error {
+	return cmp.Or(k.Cordon(ctx, policy.Node), k.TryDrain(ctx, policy))
+}
+
+func (k *kubernetes) RenewDaemonPods(context.Context, string) error { return nil }
 
 func (k *kubernetes) Uncordon(_ context.Context, name string) error {
 	return k.changeNode(name, func(node *observed.KubeNode) {

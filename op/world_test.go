@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/queue"
 )
 
 // world is the least that the operations can run against. Every call takes effect at once, and
@@ -21,7 +22,9 @@ import (
 type world struct {
 	// brokenByThisBuild exits at once unless an older Slipway set it up.
 	brokenByThisBuild service.Name
-	lapsedAt          map[uint64]time.Time
+	outages           observed.Outages
+	// shared holds the keys of the queues as they are stored.
+	shared map[string][]byte
 
 	now   time.Time
 	state *state.State
@@ -31,14 +34,14 @@ type world struct {
 }
 
 func newWorld() *world {
-	w := &world{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), state: &state.State{}, hosts: map[string]*host{}}
+	w := &world{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), state: &state.State{}, hosts: map[string]*host{}, shared: map[string][]byte{}}
 	w.etcd = &etcdCluster{world: w, space: map[string]observed.EtcdSpace{}}
 	w.kube = &kubernetes{world: w, nodes: map[string]observed.KubeNode{}, objects: map[string]state.Object{}}
 	return w
 }
 
 func (w *world) ports() plan.World {
-	return plan.World{Store: w, Authority: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube}
+	return plan.World{Store: w, Authority: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Clock: w, Note: func(string) {}}
 }
 
 // store makes the file the next generation. Machines that it names for the first time are empty.
@@ -54,10 +57,13 @@ func (w *world) store(c *slipway.Cluster) {
 
 func (w *world) observe() observed.Cluster {
 	seen := observed.Cluster{Nodes: map[string]observed.Node{}, Etcd: w.etcd.Observe(context.Background()), Kube: w.kube.observe()}
-	seen.Etcd.LapsedAt = w.lapsedAt
 	for _, n := range plan.Machines(w.state) {
 		seen.Nodes[n.Address] = w.hosts[n.Address].observe()
 	}
+	// Only nodes are timed. A member counts as long gone unless a scenario says otherwise.
+	next := w.outages.Next(seen, queue.Unattended(w.state, w.now), w.now)
+	w.outages.Nodes, w.outages.Recovered = next.Nodes, next.Recovered
+	seen.Outages, seen.Verdicts = w.outages, w.verdicts()
 	return seen
 }
 

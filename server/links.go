@@ -1,12 +1,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
 
-	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/etcdclient"
@@ -16,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/queue"
 	"github.com/slipway-k8s/slipway/op/resource"
 )
 
@@ -30,8 +29,8 @@ type links struct {
 	kube        *kube.Client
 	credentials *credentials
 	// aimed is the state that the fleet was last set from.
-	aimed    *state.State
-	lapsedAt map[uint64]time.Time
+	aimed   *state.State
+	outages observed.Outages
 }
 
 func newLinks(o Options, caller agentapi.Caller, wake func()) *links {
@@ -51,21 +50,11 @@ func (l *links) close() {
 // observe reads the caches, and points the connections at what it finds. It does not block.
 func (l *links) observe(st *state.State) observed.Cluster {
 	nodes, _ := l.aim(st)
-	etcd := l.etcd.Latest()
-	l.lapsedAt = lapses(etcd.EtcdStatus, l.lapsedAt, time.Now())
-	etcd.LapsedAt = l.lapsedAt
-	return observed.Cluster{Nodes: nodes, Etcd: etcd, Kube: l.kube.Observe()}
-}
-
-// lapses carries over when members fell out of sync. A new leader starts afresh, which only makes it wait longer.
-func lapses(etcd slipway.EtcdStatus, before map[uint64]time.Time, now time.Time) map[uint64]time.Time {
-	since := map[uint64]time.Time{}
-	for _, m := range etcd.Members {
-		if etcd.Healthy && !m.InSync {
-			since[m.ID] = cmp.Or(before[m.ID], now)
-		}
-	}
-	return since
+	seen := observed.Cluster{Nodes: nodes, Etcd: l.etcd.Latest(), Kube: l.kube.Observe()}
+	now := time.Now()
+	l.outages = l.outages.Next(seen, queue.Unattended(st, now), now)
+	seen.Outages = l.outages
+	return seen
 }
 
 // aim follows the stored nodes, and the etcd members and API servers among them.

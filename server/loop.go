@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/store"
 	"github.com/slipway-k8s/slipway/op"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/queue"
 )
 
 const (
@@ -31,6 +32,7 @@ type controller struct {
 	wake   chan struct{}
 
 	links      *links
+	checker    *checker
 	scheduler  plan.Scheduler
 	operations sync.WaitGroup
 	events     events
@@ -44,10 +46,12 @@ type controller struct {
 // Lead runs the loop. It returns nil when ctx ends, and an error when the leadership is lost.
 func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 	c := &controller{Options: o.withDefaults(), leader: leader, wake: make(chan struct{}, 1)}
+	c.checker = newChecker(leader, c.poke)
 	term, endTerm := context.WithCancel(ctx)
 	defer func() {
 		endTerm()
 		c.operations.Wait()
+		c.checker.running.Wait()
 		c.disconnect()
 	}()
 	c.operations.Go(func() {
@@ -106,6 +110,7 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	}
 	if st.Cluster == nil {
 		c.disconnect()
+		c.checker.follow(ctx, nil)
 		return c.Interval, nil
 	}
 	if err := c.connect(ctx, st); err != nil {
@@ -141,14 +146,18 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 		}
 		c.validated = st.Cluster
 	}
-	v, err := view(c.Options, st, c.links)
+	seen := c.links.observe(st)
+	if !c.LeaveQueues() {
+		seen.Verdicts = c.checker.follow(ctx, queue.Checks(st))
+	}
+	v, err := view(c.Options, st, seen)
 	if err != nil {
 		return slipway.ClusterStatus{}, err
 	}
 	p := op.Decide(v)
 	world := plan.World{
 		Store: c.leader, Authority: c.Authority.For(c.leader),
-		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube,
+		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Commands: localHost{}, Clock: localHost{},
 	}
 	for _, o := range c.scheduler.Admit(p, v.Now) {
 		c.operations.Go(func() { c.run(ctx, world, o) })

@@ -18,7 +18,7 @@ const scrapeLimit = 3 * time.Second
 var metricPhases = []slipway.Phase{
 	"upgrade-aborted", "upgrade", slipway.PhaseRivers, slipway.PhaseEtcdBootAborted, slipway.PhaseEtcdBoot, slipway.PhaseEtcdStart,
 	slipway.PhaseEtcdWait, slipway.PhaseK8sStart, slipway.PhaseEtcdMaintain, slipway.PhaseK8sMaintain, slipway.PhaseStopCP,
-	"uncordon-nodes", "repair-machines", "reboot-nodes", slipway.PhaseCompleted,
+	slipway.PhaseUncordonNodes, slipway.PhaseRepairMachines, slipway.PhaseRebootNodes, slipway.PhaseCompleted,
 }
 
 var (
@@ -40,6 +40,9 @@ func (leaderCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- leaderMetric
 	out <- phaseMetric
 	out <- phaseTimeMetric
+	for _, desc := range queueMetrics {
+		out <- desc
+	}
 }
 
 func (c leaderCollector) Collect(out chan<- prometheus.Metric) {
@@ -50,6 +53,9 @@ func (c leaderCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeLimit)
 	defer cancel()
+	if st, err := c.Store.ReadState(ctx); err == nil && st.Cluster != nil {
+		collectQueues(out, st)
+	}
 	status, err := c.Store.ServerStatus(ctx)
 	if err != nil {
 		return // No decision yet, or no store: an absent series is truer than an old one.

@@ -14,6 +14,9 @@ import (
 // stepTimeout is a backstop for the steps' own deadlines.
 const stepTimeout = 30 * time.Minute
 
+// maxRecordInfo bounds what a command that is tried many times adds to its record.
+const maxRecordInfo = 16 << 10
+
 // run carries out one operation and keeps its record.
 func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation) {
 	log := c.Log.With("operation", o.Name, "summary", o.Summary)
@@ -24,6 +27,13 @@ func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation
 	}
 	if o.Address != "" {
 		record.Targets = []string{o.Address}
+	}
+
+	world.Note = func(line string) {
+		log.Info("note", "text", line)
+		if len(record.Info) < maxRecordInfo {
+			record.Info += "\n" + line
+		}
 	}
 
 	// The record is a fenced write, so a deposed leader stops before each step.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
@@ -38,7 +39,9 @@ type Options struct {
 	// Interval is the longest time between two passes.
 	Interval             time.Duration
 	MaxConcurrentUpdates int
-	Log                  *slog.Logger
+	// LeaveQueues, while it returns true, keeps the controller from starting any work of the reboot and repair queues.
+	LeaveQueues func() bool
+	Log         *slog.Logger
 }
 
 func (o Options) withDefaults() Options {
@@ -47,6 +50,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.MaxConcurrentUpdates <= 0 {
 		o.MaxConcurrentUpdates = defaultMaxConcurrentUpdates
+	}
+	if o.LeaveQueues == nil {
+		o.LeaveQueues = func() bool { return false }
 	}
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
@@ -68,7 +74,7 @@ func Inspect(ctx context.Context, o Options, st *state.State) (slipway.ClusterSt
 	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {})
 	defer links.close()
 	links.refresh(ctx, st, inspectPatience)
-	v, err := view(o, st, links)
+	v, err := view(o, st, links.observe(st))
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return slipway.ClusterStatus{}, err
 	}
@@ -76,8 +82,8 @@ func Inspect(ctx context.Context, o Options, st *state.State) (slipway.ClusterSt
 	return op.Status(v, p, new(plan.Scheduler).Describe(p), nil), nil
 }
 
-func view(o Options, st *state.State, l *links) (*plan.View, error) {
-	v, err := plan.NewView(plan.Input{State: st, Seen: l.observe(st), Now: time.Now(), MaxConcurrentUpdates: o.MaxConcurrentUpdates})
+func view(o Options, st *state.State, seen observed.Cluster) (*plan.View, error) {
+	v, err := plan.NewView(plan.Input{State: st, Seen: seen, Now: time.Now(), MaxConcurrentUpdates: o.MaxConcurrentUpdates, LeaveQueues: o.LeaveQueues()})
 	if err != nil {
 		return nil, fmt.Errorf("the stored cluster cannot be used: %w", err)
 	}

@@ -347,3 +347,18 @@ func TestANodeCanGoBackByItself(t *testing.T) {
 		t.Error("want the old unit, the new live file, and no trace of the failed Spec")
 	}
 }
+
+func TestStopLeavesTheUnitEnabled(t *testing.T) {
+	_, c, spec := installed(t)
+	must(t, c.Stop(t.Context(), spec.Name))
+	if status := probed(t, c, spec.Name); status.State != service.Stopped || len(status.Drift) > 0 {
+		t.Errorf("%+v", status)
+	}
+}
+
+func TestANodeRebootsOnlyFromTheBootThatItIsTold(t *testing.T) {
+	n, c, _ := installed(t)
+	n.put("/proc/sys/kernel/random/boot_id", "second\n")
+	must(t, c.Reboot(t.Context(), "first"))
+	wantError(t, c.Reboot(t.Context(), "second"), "systemctl is not installed")
+}

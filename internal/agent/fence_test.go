@@ -29,6 +29,8 @@ func (n *testNode) refusesChanges(c *agentclient.Client, spec service.Spec, refu
 		"SetAside": c.SetAsideEtcdData(ctx, "etcd"),
 		"Delete":   c.DeleteEtcdData(ctx, "etcd"),
 		"Restart":  c.Restart(ctx, spec.Name),
+		"Stop":     c.Stop(ctx, spec.Name),
+		"Reboot":   c.Reboot(ctx, ""),
 		"Reset":    c.Reset(ctx),
 	} {
 		if !refused(err) {

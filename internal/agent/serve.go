@@ -139,6 +139,10 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 		return a.deleteData(ctx, request.Volume)
 	case agentwire.Restart:
 		return a.restart(ctx, request.Service)
+	case agentwire.Stop:
+		return a.stop(ctx, request.Service)
+	case agentwire.Reboot:
+		return a.reboot(ctx, request.BootID)
 	case agentwire.Reset:
 		return a.reset(ctx)
 	}

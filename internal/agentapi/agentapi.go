@@ -112,6 +112,10 @@ type Node interface {
 	Ensure(ctx context.Context, request Ensure) error
 	// Restart restarts an installed service as it is.
 	Restart(ctx context.Context, name service.Name) error
+	// Stop stops a service until it is started again, or the node boots. It returns once the process has ended.
+	Stop(ctx context.Context, name service.Name) error
+	// Reboot has the node shut down in good order and boot, unless it has left the boot with that ID already.
+	Reboot(ctx context.Context, bootID string) error
 	// Await fails with a *service.Failure if the service keeps exiting or its time runs out.
 	Await(ctx context.Context, request Await) error
 	// Confirm records that the installed Spec works, unless its Restart hash is no longer the one given.

@@ -76,6 +76,16 @@ func (c *Client) Restart(ctx context.Context, name service.Name) error {
 	return c.do(ctx, agentwire.Request{Call: agentwire.Restart, Timeout: unitCall, Service: name})
 }
 
+// Stop implements agentapi.Node.
+func (c *Client) Stop(ctx context.Context, name service.Name) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Stop, Timeout: unitCall, Service: name})
+}
+
+// Reboot implements agentapi.Node.
+func (c *Client) Reboot(ctx context.Context, bootID string) error {
+	return c.do(ctx, agentwire.Request{Call: agentwire.Reboot, Timeout: quickCall, BootID: bootID})
+}
+
 // Reset implements agentapi.Node.
 func (c *Client) Reset(ctx context.Context) error {
 	return c.do(ctx, agentwire.Request{Call: agentwire.Reset, Timeout: resetCall})

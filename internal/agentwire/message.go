@@ -41,6 +41,8 @@ const (
 	Remove     Call = "remove"
 	SetAside   Call = "set-aside"
 	Restart    Call = "restart"
+	Stop       Call = "stop"
+	Reboot     Call = "reboot"
 	DeleteData Call = "delete-data"
 	Reset      Call = "reset"
 )
@@ -61,6 +63,7 @@ type Request struct {
 	Volume      string          `json:"volume,omitempty"`
 	Program     service.Program `json:"program,omitzero"`
 	Size        int64           `json:"size,omitempty"`
+	BootID      string          `json:"boot_id,omitempty"`
 	Port        int             `json:"port,omitempty"`
 }
 

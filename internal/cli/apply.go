@@ -87,7 +87,7 @@ func (s *session) applyCluster(ctx context.Context, cluster *slipway.Cluster, f 
 	}
 
 	options := s.serverOptions(authority)
-	options.MaxConcurrentUpdates = f.maxConcurrentUpdates
+	options.MaxConcurrentUpdates, options.LeaveQueues = f.maxConcurrentUpdates, func() bool { return true }
 	limited, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	progress := newProgress(s.console, time.Now())

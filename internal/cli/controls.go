@@ -17,8 +17,11 @@ func (a *app) constraintsSet() *cobra.Command {
 		Use: "set NAME VALUE", Short: "Set one constraint", Args: arguments(2, 2),
 		Long: `Set one constraint.
 
-Only control-plane-count has an effect yet: a cluster file must have exactly that many control planes.
-CKE's other constraints are checked and stored.`,
+  control-plane-count                   a cluster file must have exactly this many control planes
+  maximum-unreachable-nodes-for-reboot  no reboot begins while more nodes than this do not answer
+  maximum-repair-queue-entries          if above 0, automatic repair adds nothing to a queue this long
+  wait-seconds-to-repair-rebooting      automatic repair leaves a rebooting node at least this long
+  minimum-workers-rate                  is checked and stored, and has no effect yet`,
 		Example: "  ckecli constraints set control-plane-count 3",
 		RunE: a.onStore(func(ctx context.Context, s *session, args []string) error {
 			value, err := strconv.Atoi(args[1])

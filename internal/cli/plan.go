@@ -76,10 +76,8 @@ func (s *session) showPlan(ctx context.Context, file *slipway.Cluster, asJSON bo
 	if stored.Paused {
 		s.line(markWarning, "the cluster is paused, so nothing runs until `ckecli resume`")
 	}
-	return wanted != stored || slices.ContainsFunc(status.Plan, isDue), err
+	return wanted != stored || slices.ContainsFunc(status.Plan, slipway.Difference.Outstanding), err
 }
-
-func isDue(d slipway.Difference) bool { return d.State != slipway.DifferenceDeferred }
 
 // statesToPlan refuses what apply would refuse, but only warns of what --force allows: that plan is the one most worth reading.
 func (s *session) statesToPlan(ctx context.Context, file *slipway.Cluster) (stored, wanted *state.State, err error) {

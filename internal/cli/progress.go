@@ -61,6 +61,8 @@ func newProgress(c *console, now time.Time) *progress {
 func (p *progress) forgetStatus() { p.status, p.stuckSince = nil, time.Time{} }
 
 func (p *progress) update(status *slipway.ClusterStatus, now time.Time) {
+	// The queues go on by themselves, and their troubles are not this file's.
+	status.Plan = slices.DeleteFunc(status.Plan, func(d slipway.Difference) bool { return d.Queue != "" })
 	p.status = status
 	p.showEnded(now)
 	names := namesOf(status)

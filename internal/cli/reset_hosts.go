@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,10 +45,8 @@ func (s *session) actAsLeader(ctx context.Context) (voice leaderVoice, release f
 			return voice, func() {}, err
 		}
 		// A leader is just coming or going.
-		select {
-		case <-ctx.Done():
-			return voice, nil, ctx.Err()
-		case <-time.After(followTick):
+		if err := pause(ctx, followTick); err != nil {
+			return voice, nil, err
 		}
 	}
 }

@@ -71,6 +71,14 @@ func (n node) Restart(ctx context.Context, name service.Name) error {
 	return n.call(func(a agent) error { return a.Restart(ctx, name) })
 }
 
+func (n node) Stop(ctx context.Context, name service.Name) error {
+	return n.call(func(a agent) error { return a.Stop(ctx, name) })
+}
+
+func (n node) Reboot(ctx context.Context, bootID string) error {
+	return n.call(func(a agent) error { return a.Reboot(ctx, bootID) })
+}
+
 func (n node) Reset(ctx context.Context) error {
 	return n.call(func(a agent) error { return a.Reset(ctx) })
 }

@@ -24,7 +24,6 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -143,47 +142,7 @@ func TestWithRealAPIServer(t *testing.T) {
 		}
 	})
 
-	t.Run("drain", func(t *testing.T) {
-		pods, budgets := c.api.CoreV1().Pods("default"), c.api.PolicyV1().PodDisruptionBudgets("default")
-		for name, annotations := range map[string]map[string]string{"web": nil, "mirror": {corev1.MirrorPodAnnotationKey: "x"}} {
-			_, err := pods.Create(ctx, &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations},
-				Spec:       corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "c", Image: "i"}}},
-			}, metav1.CreateOptions{})
-			check(t, err)
-		}
-		_, err := pods.Patch(ctx, "web", types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status")
-		check(t, err)
-		_, err = budgets.Create(ctx, &policyv1.PodDisruptionBudget{
-			ObjectMeta: metav1.ObjectMeta{Name: "keep-one"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
-		}, metav1.CreateOptions{})
-		check(t, err)
-		_, err = budgets.Patch(ctx, "keep-one", types.MergePatchType, []byte(`{"status":{"observedGeneration":1,"desiredHealthy":1}}`), metav1.PatchOptions{}, "status")
-		check(t, err)
-
-		c.drainLimit = 3 * time.Second
-		wantError(t, c.Drain(ctx, "w1", true), "default/web", "keep-one")
-		if n := node(); !n.Unschedulable || n.Marks.Annotations[observed.CordonAnnotation] != "true" {
-			t.Fatalf("not cordoned: %+v", n)
-		}
-		check(t, budgets.Delete(ctx, "keep-one", metav1.DeleteOptions{}))
-		check(t, c.Drain(ctx, "w1", true))
-		wantError(t, c.Drain(ctx, "w1", false), "default/web has not ended")
-		check(t, pods.Delete(ctx, "web", *metav1.NewDeleteOptions(0)))
-		check(t, c.Drain(ctx, "w1", false))
-		check(t, c.Uncordon(ctx, "w1"))
-		if n := node(); n.Unschedulable || len(n.Marks.Annotations) != 0 {
-			t.Fatalf("still cordoned: %+v", n)
-		}
-
-		_, err = nodes.Patch(ctx, "w1", types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
-		check(t, err)
-		check(t, c.Drain(ctx, "w1", false))
-		check(t, c.Uncordon(ctx, "w1"))
-		if n := node(); !n.Unschedulable || len(n.Marks.Annotations) != 0 {
-			t.Fatalf("someone else's cordon was touched: %+v", n)
-		}
-	})
+	t.Run("drain", func(t *testing.T) { testDrain(t, c) })
 
 	t.Run("kubelet", func(t *testing.T) {
 		if err := c.AwaitKubelet(ctx, "w1", false, 0); !errors.As(err, new(*service.Failure)) {

@@ -56,10 +56,8 @@ type Client struct {
 	api     kubernetes.Interface
 	meta    metadata.Interface
 	// grace is how long a watch may be broken before its content counts as unknown.
-	grace time.Duration
-	// drainLimit is how long one call of Drain tries.
-	drainLimit time.Duration
-	running    sync.WaitGroup
+	grace   time.Duration
+	running sync.WaitGroup
 
 	mu         sync.Mutex
 	closed     bool
@@ -79,12 +77,11 @@ type Client struct {
 // New returns a Client that knows no servers yet. Close it after use.
 func New(options Options) *Client {
 	c := &Client{
-		options:    options,
-		servers:    &servers{options: options},
-		grace:      5 * time.Second,
-		drainLimit: 30 * time.Second,
-		unknown:    errNoServer.Error(),
-		progress:   make(chan struct{}),
+		options:  options,
+		servers:  &servers{options: options},
+		grace:    5 * time.Second,
+		unknown:  errNoServer.Error(),
+		progress: make(chan struct{}),
 	}
 	config := &rest.Config{
 		Host:           "https://localhost:6443",

@@ -135,6 +135,7 @@ func trimNode(node *corev1.Node) observed.KubeNode {
 		UID:             string(node.UID),
 		ResourceVersion: node.ResourceVersion,
 		Message:         "the kubelet has not reported yet",
+		BootID:          node.Status.NodeInfo.BootID,
 		Unschedulable:   node.Spec.Unschedulable,
 		PodCIDR:         node.Spec.PodCIDR,
 		Marks:           observed.Marks{Labels: node.Labels, Annotations: node.Annotations, Taints: node.Spec.Taints},

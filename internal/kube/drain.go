@@ -11,139 +11,169 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/slipway-k8s/slipway/internal/eviction"
 )
 
 const (
 	drainPause        = 500 * time.Millisecond
 	parallelEvictions = 16
+	roundLimit        = time.Minute
 	// namedObstacles is how many pods an error names.
 	namedObstacles = 3
 )
 
-// Drain cordons a Node and evicts its pods, honouring their budgets. DaemonSets' pods and mirror pods stay.
-// If the node is dead it does not wait for pods to end. After 30 s it fails with what is in the way; the cordon stays.
-func (c *Client) Drain(ctx context.Context, name string, dead bool) error {
-	if name == "" {
-		// As a selector, the empty name means every pod that is not scheduled yet.
-		return errors.New("drain a Node: no name is given")
+// draining is one call of TryDrain or Drain.
+type draining struct {
+	*Client
+	eviction.Policy
+	dryRun bool
+	// found holds the pods of the first round. One that tolerates the cordon comes straight back, and does not count again.
+	found map[types.UID]bool
+}
+
+// obstacles is what one round left in the way: pods that a budget keeps, pods of Jobs, and what only needs time.
+type obstacles struct{ budgets, jobs, slow []string }
+
+func (o obstacles) err(refused bool) error {
+	all := slices.Concat(o.jobs, o.budgets, o.slow)
+	if len(all) == 0 {
+		return nil
 	}
-	err := c.cordon(ctx, name)
-	if err == nil {
-		err = c.evictAll(ctx, name, dead)
+	if more := len(all) - namedObstacles; more > 0 {
+		all = append(all[:namedObstacles], fmt.Sprintf("and %d more", more))
 	}
+	return &eviction.Blocked{Obstacles: strings.Join(all, "; "), Refused: refused}
+}
+
+// TryDrain is a dry run. It fails with an *eviction.Blocked if a budget or a Job stands in the way.
+func (c *Client) TryDrain(ctx context.Context, policy eviction.Policy) error {
+	left, err := (&draining{Client: c, Policy: policy, dryRun: true}).round(ctx)
 	if err != nil {
-		return fmt.Errorf("drain Node %s: %w", name, err)
+		return fmt.Errorf("try to drain Node %s: %w", policy.Node, err)
 	}
-	return nil
+	left.slow = nil
+	return left.err(true)
 }
 
-// evictAll lets kubectl's library choose the pods, but evicts them itself: the library's loop
-// cannot skip the wait on a dead node at once, and its error leaves out the budget that refused.
-func (c *Client) evictAll(parent context.Context, name string, dead bool) error {
-	ctx, cancel := context.WithTimeout(parent, c.drainLimit)
-	defer cancel()
-	chooser := &drain.Helper{
-		Ctx: ctx, Client: c.api, Out: io.Discard, ErrOut: io.Discard,
-		Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true,
+// Drain cordons a Node, evicts its pods, and waits until they have ended and their volumes are detached.
+// DaemonSets' pods and mirror pods stay. It fails with an *eviction.Blocked that says what is in the way; the cordon stays.
+// A Node that is not Ready may never end a pod, so there none is awaited beyond its grace period. On a dead one all are just deleted.
+func (c *Client) Drain(ctx context.Context, policy eviction.Policy) error {
+	if err := c.Cordon(ctx, policy.Node); err != nil {
+		return err
 	}
-	var (
-		// A pod that tolerates the cordon comes straight back, so only those found at first count.
-		found   map[types.UID]bool
-		problem error
-	)
+	d, began := &draining{Client: c, Policy: policy}, time.Now()
 	for {
-		list, errs := chooser.GetPodsForDeletion(name)
-		err := errors.Join(errs...)
-		if err == nil {
-			pods := list.Pods()
-			if found == nil {
-				found = map[types.UID]bool{}
-				for _, pod := range pods {
-					found[pod.UID] = true
-				}
-			}
-			pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !found[pod.UID] })
-			if err = c.evictEach(ctx, pods, dead); err == nil {
-				return nil
-			}
+		left, err := d.round(ctx)
+		if err != nil {
+			return fmt.Errorf("drain Node %s: %w", policy.Node, err)
 		}
-		// A round that the limit cut short knows less than the one before.
-		if problem == nil || ctx.Err() == nil {
-			problem = err
+		refused := len(left.jobs) > 0 || len(left.budgets) > 0 && time.Since(began) >= policy.Patience
+		if err := left.err(refused); err == nil || refused || time.Since(began) >= policy.Limit {
+			return err
 		}
-		if !sleep(ctx, drainPause) {
-			if parent.Err() != nil {
-				return parent.Err()
-			}
-			return problem
+		pause := drainPause
+		if len(left.budgets) > 0 {
+			pause = max(pause, min(policy.Interval, policy.Limit-time.Since(began)))
+		}
+		if !sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
 }
 
-// evictEach tries each pod once, and fails with those that are still in the way.
-func (c *Client) evictEach(ctx context.Context, pods []corev1.Pod, dead bool) error {
-	refusals := make([]error, len(pods))
+// round lets kubectl's library choose the pods, but evicts them itself: the library's loop knows
+// neither protected namespaces nor Jobs, and its error leaves out the budget that refused.
+func (d *draining) round(ctx context.Context) (left obstacles, err error) {
+	if d.Node == "" {
+		// As a selector, the empty name means every pod that is not scheduled yet.
+		return left, errors.New("no name is given")
+	}
+	ctx, cancel := context.WithTimeout(ctx, roundLimit)
+	defer cancel()
+	node, err := d.api.CoreV1().Nodes().Get(ctx, d.Node, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return left, nil
+	} else if err != nil {
+		return left, err
+	}
+	pods, err := d.choosePods(ctx)
+	if err != nil {
+		return left, err
+	}
+
+	ready := readiness(node)
+	verdicts := make([]obstacles, len(pods))
 	var group errgroup.Group
 	group.SetLimit(parallelEvictions)
 	for i := range pods {
-		if pods[i].DeletionTimestamp == nil {
-			group.Go(func() error {
-				refusals[i] = c.evict(ctx, &pods[i])
-				return nil
-			})
-		}
+		group.Go(func() (err error) {
+			verdicts[i], err = d.end(ctx, &pods[i], ready)
+			return err
+		})
 	}
-	_ = group.Wait()
-
-	var refused, ending []string
-	for i, pod := range pods {
-		if refusals[i] != nil {
-			refused = append(refused, fmt.Sprintf("pod %s/%s cannot be evicted: %s", pod.Namespace, pod.Name, explain(refusals[i])))
-		} else if !dead {
-			ending = append(ending, fmt.Sprintf("pod %s/%s has not ended yet", pod.Namespace, pod.Name))
-		}
+	if err := group.Wait(); err != nil {
+		return left, err
 	}
-	obstacles := slices.Concat(refused, ending)
-	if len(obstacles) == 0 {
-		return nil
+	for _, v := range verdicts {
+		left.budgets, left.jobs, left.slow = append(left.budgets, v.budgets...), append(left.jobs, v.jobs...), append(left.slow, v.slow...)
 	}
-	if more := len(obstacles) - namedObstacles; more > 0 {
-		obstacles = append(obstacles[:namedObstacles], fmt.Sprintf("and %d more", more))
+	if len(pods) == 0 && ready == corev1.ConditionTrue && !d.dryRun {
+		left.slow, err = d.attachedVolumes(ctx, node)
 	}
-	return podsInTheWay(strings.Join(obstacles, "; "))
+	return left, err
 }
 
-// podsInTheWay is no fault, however often it repeats: budgets and grace periods may rightly take hours.
-type podsInTheWay string
-
-func (p podsInTheWay) Error() string { return string(p) }
-
-func (podsInTheWay) Patient() bool { return true }
-
-func (c *Client) evict(ctx context.Context, pod *corev1.Pod) error {
-	eviction := &policyv1.Eviction{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		// A StatefulSet's next pod has the same name, on another node.
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+func (d *draining) choosePods(ctx context.Context) ([]corev1.Pod, error) {
+	chooser := &drain.Helper{Ctx: ctx, Client: d.api, Out: io.Discard, ErrOut: io.Discard, Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true}
+	list, errs := chooser.GetPodsForDeletion(d.Node)
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
 	}
-	// client-go would sit out a refusal's Retry-After, ten times over, and lose its reason.
-	err := c.api.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
-	if apierrors.IsNotFound(err) {
-		return nil
+	pods := slices.DeleteFunc(list.Pods(), func(pod corev1.Pod) bool { return ownedBy(&pod, "Job") && idle(&pod) })
+	if d.found == nil {
+		d.found = map[types.UID]bool{}
+		for _, pod := range pods {
+			d.found[pod.UID] = true
+		}
 	}
-	return err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !d.found[pod.UID] }), nil
 }
 
-// explain prefers the part of a refusal that names the budget.
-func explain(err error) string {
-	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		return cause.Message
+// attachedVolumes is an obstacle while the Node uses more volumes than the pods that stay can account for.
+func (d *draining) attachedVolumes(ctx context.Context, node *corev1.Node) ([]string, error) {
+	if len(node.Status.VolumesInUse) == 0 {
+		return nil, nil
 	}
-	return err.Error()
+	staying, err := d.podsOn(ctx, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	claims := 0
+	for _, pod := range staying {
+		for _, volume := range pod.Spec.Volumes {
+			if !finished(&pod) && (volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil) {
+				claims++
+			}
+		}
+	}
+	if len(node.Status.VolumesInUse) <= claims {
+		return nil, nil
+	}
+	return []string{fmt.Sprintf("volume %s is not detached yet", node.Status.VolumesInUse[0])}, nil
+}
+
+// readiness is Unknown for a Node whose kubelet has stopped reporting, or never has.
+func readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.Status
+		}
+	}
+	return corev1.ConditionUnknown
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -65,13 +67,16 @@ func (c *Client) MarkNode(ctx context.Context, name, resourceVersion string, mar
 	return nil
 }
 
-// Uncordon lifts a cordon that Drain made, and no other.
+// Uncordon lifts a cordon that Cordon made, and no other.
 func (c *Client) Uncordon(ctx context.Context, name string) error {
 	err := c.editNode(ctx, name, func(node *corev1.Node) []assignment {
 		if node.Annotations[observed.CordonAnnotation] != "true" {
 			return nil
 		}
 		delete(node.Annotations, observed.CordonAnnotation)
+		if cordonedByOther(node) {
+			return []assignment{assign("/metadata/annotations", node.Annotations)}
+		}
 		return []assignment{assign("/spec/unschedulable", false), assign("/metadata/annotations", node.Annotations)}
 	})
 	if err != nil {
@@ -80,15 +85,26 @@ func (c *Client) Uncordon(ctx context.Context, name string) error {
 	return nil
 }
 
-// cordon leaves a cordon that is already there as it is, and so to whoever made it.
-func (c *Client) cordon(ctx context.Context, name string) error {
-	return c.editNode(ctx, name, func(node *corev1.Node) []assignment {
+// cordonedByOther catches a person who lifted our cordon and made their own, which leaves our annotation behind.
+func cordonedByOther(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != fieldManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:unschedulable"`)
+	})
+}
+
+// Cordon leaves a cordon that is already there as it is, and so to whoever made it.
+func (c *Client) Cordon(ctx context.Context, name string) error {
+	err := c.editNode(ctx, name, func(node *corev1.Node) []assignment {
 		if node.Spec.Unschedulable {
 			return nil
 		}
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, observed.CordonAnnotation, "true")
 		return []assignment{assign("/spec/unschedulable", true), assign("/metadata/annotations", node.Annotations)}
 	})
+	if err != nil {
+		return fmt.Errorf("cordon Node %s: %w", name, err)
+	}
+	return nil
 }
 
 // editNode reads the Node and patches it, again if someone else got in between. A missing Node needs no edit.

@@ -3,8 +3,6 @@
 package observed
 
 import (
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway"
@@ -18,6 +16,9 @@ type Cluster struct {
 	Nodes map[string]Node
 	Etcd  Etcd
 	Kube  Kube
+	// Verdicts holds the results of the queues' checks. One that has yet to run is missing, or the zero value.
+	Verdicts map[string]Verdict
+	Outages  Outages
 }
 
 // Node is a machine as seen over SSH.
@@ -37,8 +38,6 @@ type Etcd struct {
 	slipway.EtcdStatus
 	// Space holds the database sizes of the members that answered, by address.
 	Space map[string]EtcdSpace
-	// LapsedAt holds, by ID, when each member that is not in sync was first seen so while the others had a quorum.
-	LapsedAt map[uint64]time.Time
 }
 
 // EtcdSpace is the size of a member's database, in bytes.
@@ -69,6 +68,8 @@ type KubeNode struct {
 	UID             string
 	ResourceVersion string
 	Ready           bool
+	// BootID is the boot that its kubelet last reported from.
+	BootID string
 	// Message says why the Node is not Ready.
 	Message       string
 	Unschedulable bool

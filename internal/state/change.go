@@ -10,8 +10,11 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 )
 
-// Prefix begins every key that this package owns.
+// Prefix begins every key that only leaders write.
 const Prefix = "state/"
+
+// Prefixes begin all keys that Apply takes.
+var Prefixes = []string{Prefix, RebootFolder, RepairFolder, AutoRepairDisabledKey, ConstraintsKey}
 
 // AttemptPrefix begins the key of every Attempt.
 const AttemptPrefix = Prefix + "attempts/"
@@ -84,6 +87,9 @@ func (s *State) Apply(c Change) error {
 }
 
 func (s *State) apply(c Change) error {
+	if !strings.HasPrefix(c.Key, Prefix) {
+		return s.applyShared(c)
+	}
 	kind, name, _ := strings.Cut(strings.TrimPrefix(c.Key, Prefix), "/")
 	switch strings.TrimSuffix(c.Key, name) {
 	case trustKey:

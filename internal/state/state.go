@@ -29,6 +29,13 @@ type State struct {
 	Roster    map[string]Member
 	Attempts  map[Slot]Attempt
 	Objects   map[string]Written
+
+	Reboots            Queue[slipway.RebootEntry]
+	Repairs            Queue[slipway.RepairEntry]
+	AutoRepairDisabled bool
+	// Constraints is the zero value until some are stored.
+	Constraints slipway.Constraints
+	runningText []byte
 }
 
 // Clone copies s far enough that Apply on the copy leaves s alone.
@@ -36,6 +43,7 @@ func (s *State) Clone() *State {
 	c := *s
 	c.Settings, c.Pins, c.Roster = maps.Clone(s.Settings), maps.Clone(s.Pins), maps.Clone(s.Roster)
 	c.Attempts, c.Objects = maps.Clone(s.Attempts), maps.Clone(s.Objects)
+	c.Reboots, c.Repairs = s.Reboots.clone(), s.Repairs.clone()
 	return &c
 }
 

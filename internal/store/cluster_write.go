@@ -131,7 +131,8 @@ func (s *Store) forget(ctx context.Context, t tip) (bool, error) {
 	}
 	w.ops = append(w.ops, renewal...)
 	w.ops = append(w.ops, clientv3.OpDelete(clusterKey), clientv3.OpDelete(statusKey), clientv3.OpDelete(reportKey),
-		clientv3.OpDelete(reportChunkPrefix, clientv3.WithPrefix()), clientv3.OpDelete(state.Prefix, clientv3.WithPrefix()), deleteOwnKeys())
+		clientv3.OpDelete(reportChunkPrefix, clientv3.WithPrefix()), clientv3.OpDelete(state.Prefix, clientv3.WithPrefix()), deleteOwnKeys(),
+		clientv3.OpDelete(state.RebootFolder+state.EntriesName, clientv3.WithPrefix()), clientv3.OpDelete(state.RepairFolder+state.EntriesName, clientv3.WithPrefix()))
 	return w.commit(ctx, head{entry: entry{Generation: t.lastGeneration()}})
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/slipway-k8s/slipway/internal/state"
 )
 
 // formatVersion numbers the layout in docs/store.md.
@@ -18,7 +20,7 @@ const ConfigVersion = "2"
 // CKE's keys.
 const (
 	clusterKey           = "cluster"
-	constraintsKey       = "constraints"
+	constraintsKey       = state.ConstraintsKey
 	configVersionKey     = "config-version"
 	healthKey            = "health"
 	leaderPrefix         = "leader/"

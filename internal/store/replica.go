@@ -45,7 +45,11 @@ func (s *Store) ReadState(ctx context.Context) (*state.State, error) {
 }
 
 func (s *Store) readAll(ctx context.Context) (update, error) {
-	done, err := s.txn(ctx, nil, clientv3.OpGet(state.Prefix, clientv3.WithPrefix()), clientv3.OpGet(pausedKey), clientv3.OpGet(refreshKey))
+	reads := []clientv3.Op{clientv3.OpGet(pausedKey), clientv3.OpGet(refreshKey)}
+	for _, prefix := range state.Prefixes {
+		reads = append(reads, clientv3.OpGet(prefix, clientv3.WithPrefix()))
+	}
+	done, err := s.txn(ctx, nil, reads...)
 	if err != nil {
 		return update{}, err
 	}
@@ -66,7 +70,7 @@ func (s *Store) readEvents(ctx context.Context, events []*clientv3.Event) (u upd
 		switch key := string(event.Kv.Key); {
 		case key == clusterKey || key == headKey:
 			clusterTouched = true
-		case key != pausedKey && key != refreshKey && !strings.HasPrefix(key, state.Prefix):
+		case key != pausedKey && key != refreshKey && !slices.ContainsFunc(state.Prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
 		case event.Type == clientv3.EventTypeDelete:
 			u.changes = append(u.changes, state.Change{Key: key})
 		default:

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/queue"
 )
 
 // passInterval is the longest time between two passes.
@@ -29,7 +29,8 @@ type controller struct {
 	state    *state.State
 	seenEtcd observed.Etcd
 	seenKube observed.Kube
-	lapsedAt map[uint64]time.Time
+	outages  observed.Outages
+	checked  map[string]observed.Verdict
 	// Until staleUntil, the caches learn only what the controller's own calls tell them.
 	staleUntil time.Time
 
@@ -128,15 +129,10 @@ func (c *controller) observe() observed.Cluster {
 	if c.links = links; fresh {
 		c.seenEtcd, c.seenKube = c.surveyEtcd(), c.watchKube()
 	}
-	etcd := c.seenEtcd
-	etcd.LapsedAt = map[uint64]time.Time{}
-	for _, m := range etcd.Members {
-		if etcd.Healthy && !m.InSync {
-			etcd.LapsedAt[m.ID] = cmp.Or(c.lapsedAt[m.ID], c.w.now)
-		}
-	}
-	c.lapsedAt = etcd.LapsedAt
-	return observed.Cluster{Nodes: nodes, Etcd: etcd, Kube: c.seenKube}
+	seen := observed.Cluster{Nodes: nodes, Etcd: c.seenEtcd, Kube: c.seenKube, Verdicts: c.verdicts()}
+	c.outages = c.outages.Next(seen, queue.Unattended(c.state, c.w.now), c.w.now)
+	seen.Outages = c.outages
+	return seen
 }
 
 func (h *host) accepts() bool { return !h.off && !h.sshCut && !h.foreign }

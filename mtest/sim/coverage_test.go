@@ -13,10 +13,14 @@ var (
 	operations = []string{
 		"pki-create", "generation-record", "roster-update", "node-claim", "program-fetch", "program-send",
 		"etcd-bootstrap", "etcd-add-member", "etcd-promote-member", "etcd-remove-member", "etcd-destroy-member", "etcd-defragment", "etcd-recover-space",
-		"resource-apply", "update-node", "node-register", "node-uncordon", "remove-node",
+		"resource-apply", "update-node", "node-register", "remove-node",
+		"reboot-set-running", "reboot-drain-start", "reboot-drain", "reboot-reboot", "reboot-booted", "reboot-dequeue", "reboot-cancel", "reboot-uncordon",
+		"repair-start", "repair-drain-start", "repair-drain", "repair-execute", "repair-next-step", "repair-finish", "repair-dequeue", "repair-enqueue",
 	}
 	// reports have no steps, and must each have been in a plan.
-	reports = []string{"node-connect", "etcd-wait-cluster", "wait-kubernetes"}
+	reports = []string{"node-connect", "etcd-wait-cluster", "wait-kubernetes", "reboot-wait", "repair-wait"}
+	// seldom need more seeds than these, and the scenarios of package op cover them.
+	seldom = []string{"reboot-drain-stop", "reboot-drain-timeout", "repair-stop", "repair-drain-timeout"}
 	// Each service has operations of these kinds. The common ones must have run for every service,
 	// and the rare ones, whose code all services share, for some.
 	commonKinds = []string{"%-bootstrap", "%-confirm", "%-restart", "stop-%"}
@@ -42,7 +46,7 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 			t.Errorf("in %d seeds, this never happened: %s %s", standardSeeds, what, strings.Join(anyOf, " or "))
 		}
 	}
-	for _, f := range allFaults {
+	for _, f := range slices.Concat(allFaults, queueFaults) {
 		require("fault", f.name)
 	}
 	for _, ending := range []string{"lost quorum", "cold start", "dead node"} {
@@ -63,7 +67,7 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 		require("ran", named(kind)...)
 	}
 	for event := range seen {
-		if _, name, _ := strings.Cut(event, " "); !known[name] {
+		if _, name, _ := strings.Cut(event, " "); !known[name] && !slices.Contains(seldom, name) {
 			t.Errorf("%s is new: add it to the list of what must happen", event)
 		}
 	}

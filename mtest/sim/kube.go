@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -36,6 +37,8 @@ type kubeNode struct {
 	observed.KubeNode
 	name      string
 	renewedAt time.Time
+	// drained means that Slipway has drained it, and not uncordoned it since.
+	drained bool
 }
 
 func (k *kubeModel) node(name string) *kubeNode {
@@ -100,8 +103,8 @@ func (w *world) advanceKube() {
 		kubelet.registered = true
 		if n := k.node(name); n != nil {
 			n.renewedAt = w.now
-			if ready := h.hasRuntime() && h.unit(service.PodNetwork) != nil; ready && !n.Ready {
-				n.Ready = true
+			if ready := h.hasRuntime() && h.unit(service.PodNetwork) != nil; ready && (!n.Ready || n.BootID != strconv.Itoa(h.boots)) {
+				n.Ready, n.BootID = true, strconv.Itoa(h.boots)
 				w.updated(n)
 			}
 		}
@@ -216,15 +219,31 @@ func (c kubeClient) AwaitKubelet(_ context.Context, name string, ready bool, tim
 	}
 }
 
-func (c kubeClient) Drain(_ context.Context, name string, _ bool) error {
-	err := c.change(action{verb: drain, node: name}, func() {
+func (c kubeClient) Cordon(_ context.Context, name string) error {
+	return c.change(action{verb: drain, node: name}, func() {
 		if n := c.w.kube.node(name); n != nil && !n.Unschedulable {
 			n.Unschedulable, n.Marks.Annotations = true, with(n.Marks.Annotations, observed.CordonAnnotation, "true")
 			c.w.updated(n)
 		}
 	})
-	if err != nil {
+}
+
+func (c kubeClient) TryDrain(_ context.Context, policy eviction.Policy) error {
+	if slices.ContainsFunc(c.w.hosts, func(h *host) bool { return h.name == policy.Node && h.budgetRefuses }) {
+		return &eviction.Blocked{Obstacles: "a budget refuses", Refused: true}
+	}
+	return nil
+}
+
+func (c kubeClient) RenewDaemonPods(context.Context, string) error { return nil }
+
+func (c kubeClient) Drain(ctx context.Context, policy eviction.Policy) error {
+	if err := c.Cordon(ctx, policy.Node); err != nil {
 		return err
+	}
+	if c.TryDrain(ctx, policy) != nil {
+		c.sleep(max(policy.Limit, 0))
+		return &eviction.Blocked{Obstacles: "a budget refuses"}
 	}
 	// Evictions take long enough for a person to think again.
 	c.confirmedFile = false
@@ -232,6 +251,9 @@ func (c kubeClient) Drain(_ context.Context, name string, _ bool) error {
 		c.w.after(tick, func() { c.w.inject([]fault{revert, revert, pause}, c.w.anyAim) })
 	}
 	c.sleep(c.w.between(time.Second, 8*time.Second))
+	if n := c.w.kube.node(policy.Node); n != nil {
+		n.drained = true
+	}
 	c.drained = true
 	return nil
 }
@@ -239,6 +261,8 @@ func (c kubeClient) Drain(_ context.Context, name string, _ bool) error {
 func (c kubeClient) Uncordon(_ context.Context, name string) error {
 	return c.change(action{verb: uncordon, node: name}, func() {
 		if n := c.w.kube.node(name); n != nil && n.Marks.Annotations[observed.CordonAnnotation] == "true" {
+			c.checkUncordon(n)
+			n.drained = false
 			n.Unschedulable, n.Marks.Annotations = false, with(n.Marks.Annotations, observed.CordonAnnotation, "")
 			c.w.updated(n)
 		}

@@ -35,6 +35,32 @@ var mutants = []mutant{
 		{"op/foundation/foundation.go", "if !n.Enrolled {", "if false {"},
 	}},
 
+	// The queues.
+	{"a repair command is recorded before it runs", keepsQueues, "queues", 5, []edit{
+		{"op/queue/repair.go", `r.moveStep("record-started", func(e *slipway.RepairEntry) { e.Stage = slipway.StageStarted }),`, ""},
+	}},
+	{"a reboot command gets time to take effect", keepsQueues, "queues", 5, []edit{
+		{"op/queue/reboot_return.go", "if len(r.settings.RebootCommand) > 0 {", "if false {"},
+	}},
+	{"reboots take turns", keepsQueues, "queues", 5, []edit{
+		{"op/queue/reboot_turns.go", "cmp.Or(stop, r.turn())", "stop"},
+	}},
+	{"an entry waits for the boot", keepsQueues, "queues", 5, []edit{
+		{"op/queue/reboot_return.go", `e.BootID != "" && report.Host.BootID != e.BootID:`, `e.BootID != "":`},
+	}},
+	{"a control plane is withdrawn", keepsServing, "queues", 5, []edit{
+		{"op/queue/reboot.go", "r.withdraw()\n", ""},
+	}},
+	{"one repair for each machine", keepsQueues, "queues", 5, []edit{
+		{"op/queue/repair_turns.go", "case repeated && !e.UnderWay():", "case false:"},
+	}},
+	{"the cordon outlasts the drain", keepsQueues, "queues", 5, []edit{
+		{"op/node/node.go", " || n.KeptCordoned", ""},
+	}},
+	{"uncordon only when Ready", keepsQueues, "queues", 5, []edit{
+		{"op/node/node.go", " || !v.IsReady(n)", ""},
+	}},
+
 	// Restarts of etcd.
 	{"etcd guard", keepsServing, "etcd", 11, []edit{
 		{"op/etcd/etcd.go", "Guard: s.guard, ", ""},
@@ -84,7 +110,7 @@ var mutants = []mutant{
 		{"op/etcd/membership.go", "plan.StillWanted(s.View), stepAside(", "stepAside("},
 	}},
 	{"live members leave last", keepsServing, "members", 41, []edit{
-		{"op/etcd/membership.go", "s.manages(n) && (!m.InSync || m.Learner || !s.hasData(n)) {", "m.Learner && false {"},
+		{"op/etcd/membership.go", "(s.manages(n) || n.Resting) && (!m.InSync || m.Learner || !s.hasData(n)) {", "m.Learner && false {"},
 	}},
 	{"EtcdLag", keepsServing, "departure", 448, []edit{
 		{"op/etcd/membership.go", "return rivers.EtcdLag(s.View)", `return ""`},
@@ -193,10 +219,10 @@ var mutants = []mutant{
 		{"op/node/leave.go", "o.Steps = []plan.Step{plan.StillWanted(v)}", ""},
 	}},
 	{"leave StillWanted after the drain", obeys, "departure", 61, []edit{
-		{"op/node/leave.go", "}}, plan.StillWanted(v))", "}})"},
+		{"op/node/leave.go", "object.Unschedulable), plan.StillWanted(v))", "object.Unschedulable))"},
 	}},
 	{"drain before the wipe", obeys, "departure", 7, []edit{
-		{"op/node/leave.go", "return w.Kube.Drain(ctx, name, dead)", "_, _ = name, dead; return nil"},
+		{"op/node/leave.go", "return w.Kube.Drain(ctx, policy)", "return nil"},
 	}},
 	{"stranger StillWanted", obeys, "departure", 1348, []edit{
 		{"op/node/node.go", "plan.StillWanted(v), ", ""},

@@ -27,6 +27,8 @@ type host struct {
 	bootedAt                                time.Time
 	// disowned means that it left while it seemed to be foreign, and so could not be wiped.
 	disowned bool
+	// broken fails the repair queue's health check, and budgetRefuses keeps a pod on its Node.
+	broken, budgetRefuses, shuttingDown bool
 	// bringsRuntime means that a container runtime answers before Slipway comes.
 	bringsRuntime bool
 
@@ -174,7 +176,7 @@ func (h *host) stop(u *unit) {
 }
 
 func (h *host) powerOff() {
-	h.off = true
+	h.off, h.shuttingDown = true, false
 	for _, u := range h.units {
 		h.stop(u)
 	}

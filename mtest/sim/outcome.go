@@ -70,7 +70,7 @@ func (w *world) checkConvergence() {
 	if !w.runUntil(patience, func() bool {
 		untruth = "the status does not say so"
 		if w.converged() {
-			untruth = w.difference()
+			untruth = w.queueWork() + w.difference()
 		}
 		return untruth == ""
 	}) {

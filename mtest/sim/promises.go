@@ -23,6 +23,7 @@ const (
 	notHeldUp     promise = "promise 6 (a dead node holds up only what depends on it)"
 	needsNoLeader promise = "promise 7 (it survives without a controller)"
 	sparesForeign promise = "promise 8 (a foreign host is sent nothing)"
+	keepsQueues   promise = "the queues' promise (each entry is carried out once, in its turn, after a drain)"
 	obeys         promise = "the user's word (the file, management_state and pause)"
 )
 
@@ -46,6 +47,8 @@ const (
 	makeKeys      verb = "make keys"
 	ensure        verb = "ensure"
 	restart       verb = "restart"
+	stop          verb = "stop"
+	reboot        verb = "reboot"
 	confirm       verb = "confirm"
 	uninstall     verb = "uninstall"
 	setDataAside  verb = "set data aside"
@@ -97,6 +100,9 @@ type ledger struct {
 	// reached holds the latest leader that has been at each host.
 	reached map[*host]int64
 	trials  []trial
+	// commands counts the runs for each reboot and each step of a repair. cancelled holds indexes of reboots.
+	commands  map[string]int
+	cancelled map[int64]bool
 }
 
 // trial is a node's move to settings that have not worked on it.
@@ -249,7 +255,10 @@ func (r *run) checkManaged(a action) {
 func (r *run) checkWanted(a action) {
 	switch a.verb {
 	case drain, reset, deleteNode, uninstall, deleteData:
-		r.checkFileIsCurrent(a.String())
+		// A queue's drain answers to its entry, and not to the file.
+		if r.Queue == "" {
+			r.checkFileIsCurrent(a.String())
+		}
 	}
 }
 

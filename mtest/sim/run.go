@@ -57,7 +57,7 @@ func (c *controller) begin(v *plan.View, o plan.Operation) {
 }
 
 func (r *run) steps() error {
-	world := plan.World{Store: r, Authority: r, Programs: r, Nodes: r, Etcd: etcdClient{r}, Kube: kubeClient{r}}
+	world := plan.World{Store: r, Authority: r, Programs: r, Nodes: r, Etcd: etcdClient{r}, Kube: kubeClient{r}, Commands: r, Clock: r, Note: func(string) {}}
 	for _, step := range r.Steps {
 		// The real controller updates the operation's record here, which is a fenced write.
 		if err := r.c.fence(); err != nil {

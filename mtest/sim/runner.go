@@ -40,7 +40,14 @@ type Event struct {
 func (e Event) String() string { return fmt.Sprintf("%8.3f %s", e.At.Seconds(), e.Text) }
 
 // Theme names the kind of trouble that a seed is about.
-func Theme(seed uint64) string { return themes[seed%uint64(len(themes))].name }
+func Theme(seed uint64) string { return themeOf(seed).name }
+
+func themeOf(seed uint64) theme {
+	if seed%5 == 0 {
+		return queueTheme
+	}
+	return themes[seed%uint64(len(themes))]
+}
 
 // Run plays one seed: it builds a cluster, lets things go wrong, ends the faults, and requires a recovery.
 func Run(seed uint64) (result Result) {
@@ -73,7 +80,8 @@ func Run(seed uint64) (result Result) {
 
 func newWorld(seed uint64) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), now: epoch, nextTick: epoch, passGap: calmPassGap}
-	w.chaos.theme = themes[seed%uint64(len(themes))]
+	w.chaos.theme = themeOf(seed)
+	w.store.shared, w.ledger.commands, w.ledger.cancelled = map[string][]byte{}, map[string]int{}, map[int64]bool{}
 	w.maxUpdates, w.etcd.lenient = pick(w, 1, 2, 10), w.chance(30)
 	w.result.Seen, w.ledger.reached = map[string]int{}, map[*host]int64{}
 	w.kube.objects, w.store.certificates = map[string]state.Object{}, map[string]service.CertificateStatus{}
@@ -86,6 +94,9 @@ func newWorld(seed uint64) *world {
 	controlPlanes, workers := pick(w, w.chaos.controlPlanes...), pick(w, w.chaos.workers...)
 	for i, h := range w.hosts[:controlPlanes+workers] {
 		c.Nodes = append(c.Nodes, h.entry(i < controlPlanes))
+	}
+	if w.chaos.name == queueTheme.name {
+		w.configureQueues(c)
 	}
 	w.store.state = &state.State{Cluster: c, Generation: 1}
 	w.logf("theme %s: %d control planes, %d workers, %d updates at once, in_place_update %t, lenient etcd %t",
@@ -106,7 +117,7 @@ func (w *world) goWrong() {
 			w.runFor(w.between(0, pick(w, 10*time.Millisecond, 3*time.Second, 15*time.Second)))
 			w.inject(w.chaos.troubles, w.anyAim)
 		}
-		w.runUntil(w.between(5*time.Second, time.Minute), w.converged)
+		w.runUntil(w.between(5*time.Second, time.Minute), func() bool { return w.converged() && w.queueWork() == "" })
 	}
 	w.chaos.active, w.passGap = false, calmPassGap
 }

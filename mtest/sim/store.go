@@ -18,6 +18,8 @@ type storeModel struct {
 	// state is replaced and never changed, since views hold on to it.
 	state   *state.State
 	history []*slipway.Cluster
+	// shared holds the keys of the queues as they are stored.
+	shared map[string][]byte
 	// certificates holds what was signed, by the text that stands for its PEM.
 	certificates map[string]service.CertificateStatus
 }

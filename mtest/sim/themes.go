@@ -113,7 +113,7 @@ func (w *world) inject(faults []fault, draw func() aim) {
 
 // ambush may inject a fault just before an operation's next call, all the more if the operation can do harm.
 func (w *world) ambush(r *run) {
-	risky := r.Destructive != "" || r.Steps[0].Name == "check-wanted" || slices.Contains(r.Claims, plan.Quorum)
+	risky := r.Destructive != "" || r.Queue != "" || r.Steps[0].Name == "check-wanted" || slices.Contains(r.Claims, plan.Quorum)
 	if !w.chaos.active || w.chaos.ambushed[r.Name] || !w.chance(w.chaos.ambushRate) || !risky && !w.chance(5) {
 		return
 	}

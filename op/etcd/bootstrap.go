@@ -101,7 +101,7 @@ func (s subject) reportNoQuorum(p *plan.Plan) {
 		case s.hasData(n) && crashing(n):
 			// Its data may be that of a member that was removed.
 			gone = append(gone, n.Name()+" keeps exiting")
-		case s.hasData(n) || n.Seen.Connecting:
+		case s.hasData(n) || n.Seen.Connecting || n.Resting:
 			possible++
 		case n.Report() == nil:
 			gone = append(gone, n.Name()+" does not answer")

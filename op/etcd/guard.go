@@ -36,6 +36,45 @@ func (s subject) guard(n *plan.Node) rollout.Guard {
 	return guard
 }
 
+// GuardMachine is for what takes a whole control plane down, whether or not it answers.
+func GuardMachine(v *plan.View, n *plan.Node) rollout.Guard {
+	s := newSubject(v)
+	switch {
+	case !s.Built():
+		return rollout.Guard{WaitsFor: "etcd to be created"}
+	case n.Report() != nil:
+		return s.guard(n)
+	case s.canPause(n.Address):
+		return rollout.Guard{Steps: []plan.Step{stepAside(n.Address, members.canPause)}}
+	case slices.ContainsFunc(s.Hosts, func(host *plan.Node) bool { return host.Seen.Connecting }):
+		return rollout.Guard{WaitsFor: "a connection to the control planes"}
+	case s.tooSmall():
+		return rollout.Guard{Outage: "with fewer than three members, etcd is down until it is back"}
+	case s.Healthy:
+		// The quorum stands, and the members that answer are too few to be it.
+		return rollout.Guard{WaitsFor: fmt.Sprintf("enough members to keep etcd's quorum without %s", n.Name())}
+	}
+	return rollout.Guard{Outage: "etcd shows no quorum", Steps: []plan.Step{{Name: "check-quorum", Run: func(ctx context.Context, w plan.World) error {
+		if w.Etcd.Observe(ctx).Healthy {
+			return plan.Stalef("etcd has a quorum after all")
+		}
+		return nil
+	}}}}
+}
+
+// OthersLag names what keeps etcd from being in full health apart from a node, or is empty.
+func OthersLag(v *plan.View, n *plan.Node) string {
+	if !v.Seen.Etcd.Healthy {
+		return "etcd"
+	}
+	for _, m := range v.Seen.Etcd.Members {
+		if m.Address != n.Address && (!m.InSync || m.Learner) {
+			return fmt.Sprintf("etcd member %s to be in sync", v.NameOf(m.Address))
+		}
+	}
+	return ""
+}
+
 // tooSmall reports whether etcd neither has nor is meant to have the members to spare one.
 func (s subject) tooSmall() bool {
 	voters, _ := s.voters("")

@@ -76,7 +76,7 @@ func (s subject) dismiss(p *plan.Plan, m slipway.EtcdMember) {
 	o := s.dismissal(m.Address)
 	if !m.Learner {
 		o.WaitsFor = cmp.Or(s.unsafeRemoval(m), s.missingVoter(m))
-		o.Settling = !m.InSync && s.canRemove(m.Address)
+		o.Settling, o.Until = !m.InSync && s.canRemove(m.Address), s.Seen.Outages.Members[m.ID].Add(deadAfter)
 	}
 	o.Steps = []plan.Step{plan.StillWanted(s.View), stepAside(m.Address, members.canRemove), remove(m.ID)}
 	p.Add(o)
@@ -95,13 +95,13 @@ func (s subject) missingVoter(leaving slipway.EtcdMember) string {
 		if n := s.Node(leaving.Address); n != nil && n.Seen.Connecting {
 			return "a connection to " + n.Name()
 		}
-		if s.Now.Sub(s.Seen.Etcd.LapsedAt[leaving.ID]) < deadAfter {
+		if s.Now.Sub(s.Seen.Outages.Members[leaving.ID]) < deadAfter {
 			return fmt.Sprintf("%s to come back in sync, or to stay out for %s", s.NameOf(leaving.Address), deadAfter)
 		}
 		return ""
 	}
 	for _, n := range s.ControlPlanes {
-		if m, _ := s.find(n.Address); s.manages(n) && (!m.InSync || m.Learner || !s.hasData(n)) {
+		if m, _ := s.find(n.Address); (s.manages(n) || n.Resting) && (!m.InSync || m.Learner || !s.hasData(n)) {
 			return n.Name() + " to be a full member of etcd"
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/etcd"
@@ -37,11 +38,8 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 		}
 	}
 	if registered {
-		name, dead := n.Name(), !object.Ready
 		o.Claims = append(o.Claims, plan.Claim{Name: "drain", Limit: v.MaxConcurrentUpdates})
-		o.Steps = append(o.Steps, plan.Step{Name: "drain", Run: func(ctx context.Context, w plan.World) error {
-			return w.Kube.Drain(ctx, name, dead)
-		}}, plan.StillWanted(v))
+		o.Steps = append(o.Steps, drain(v, n, object.Unschedulable), plan.StillWanted(v))
 	}
 	if reachable {
 		for _, name := range service.All {
@@ -69,6 +67,23 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 	}
 	o.Steps = append(o.Steps, plan.StillWanted(v), plan.Record("record-departure", last))
 	p.Add(o)
+}
+
+// drain protects what a reboot would, and never gives up. Once it has begun, a dry run would only hold up the pods that can go.
+func drain(v *plan.View, n *plan.Node, begun bool) plan.Step {
+	name := n.Name()
+	policy := eviction.Policy{
+		Node: name, ProtectedNamespaces: v.Cluster.Reboot.ProtectedNamespaces, ProtectedJobPods: v.Cluster.Reboot.ProtectedJobPods,
+		Unreachable: n.Unreachable(), Limit: eviction.Slice, Patience: eviction.Slice,
+	}
+	return plan.Step{Name: "drain", Run: func(ctx context.Context, w plan.World) error {
+		if !begun {
+			if err := cmp.Or(w.Kube.Cordon(ctx, name), w.Kube.TryDrain(ctx, policy)); err != nil {
+				return err
+			}
+		}
+		return w.Kube.Drain(ctx, policy)
+	}}
 }
 
 // firstNewcomer names a machine that is about to offer room for the pods of those that leave, or is empty.

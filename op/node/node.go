@@ -36,7 +36,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 		case v.Seen.Kube.Unknown != "" || !v.Manages(n, ""):
 		case registered && !heldByNamesake(v, n):
 			mark(v, p, n, object)
-			uncordon(p, n, object)
+			uncordon(v, p, n, object)
 			awaitReady(v, p, n, object)
 		case !registered && n.Healthy(service.Kubelet) && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState):
 			p.Add(register(n))
@@ -92,13 +92,14 @@ func register(n *plan.Node) plan.Operation {
 	return o
 }
 
-// uncordon frees a node that was put back into the file while it was being drained.
-func uncordon(p *plan.Plan, n *plan.Node, object observed.KubeNode) {
-	if object.Marks.Annotations[observed.CordonAnnotation] != "true" {
+// uncordon frees a node that Slipway cordoned, once it is Ready and neither a queue nor a removal needs that.
+func uncordon(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
+	if object.Marks.Annotations[observed.CordonAnnotation] != "true" || n.KeptCordoned || !v.IsReady(n) {
 		return
 	}
 	name := n.Name()
-	o := operation(n, "uncordon", "node-uncordon", "uncordon "+name, "Slipway cordoned it, and it is staying")
+	o := operation(n, "uncordon", "reboot-uncordon", "uncordon "+name, "Slipway cordoned it, and has done with it")
+	o.Phase = slipway.PhaseUncordonNodes
 	o.Claims = []plan.Claim{plan.NodeClaim(n.Address)}
 	o.Steps = []plan.Step{{Name: "uncordon", Run: func(ctx context.Context, w plan.World) error { return w.Kube.Uncordon(ctx, name) }}}
 	p.Add(o)

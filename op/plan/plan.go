@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -45,9 +46,13 @@ type Operation struct {
 	Address string
 	Service service.Name
 	Phase   slipway.Phase
+	// Queue names the queue whose work it is, if any.
+	Queue string
 
 	// WaitsFor names what must happen first.
 	WaitsFor string
+	// Until, if set, is when the decision may change through the passing of time alone.
+	Until time.Time
 	// Settling means that the wait should end by itself, and soon.
 	Settling bool
 	// Problem says why a person is needed, and Log may back it up.

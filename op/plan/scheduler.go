@@ -27,6 +27,7 @@ type Scheduler struct {
 	running map[string]*running
 	held    map[string]int
 	past    map[string]past
+	due     time.Time
 }
 
 type running struct {
@@ -52,7 +53,11 @@ func (s *Scheduler) Admit(p *Plan, now time.Time) []Operation {
 		return !p.ids[id] && s.running[id] == nil && (last.err != nil || now.Sub(last.notBefore) > repeatWindow)
 	})
 	var admitted []Operation
+	s.due = time.Time{}
 	for _, o := range p.Operations {
+		if o.Until.After(now) && (s.due.IsZero() || o.Until.Before(s.due)) {
+			s.due = o.Until
+		}
 		if !o.Ready() || s.running[o.ID] != nil || now.Before(s.past[o.ID].notBefore) || s.clashes(o) {
 			continue
 		}
@@ -103,8 +108,9 @@ func backoff(times int) time.Duration {
 // Forgive forgets all failures, so that everything is tried again at once.
 func (s *Scheduler) Forgive() { clear(s.past) }
 
-// NextRetry returns when the next back-off after now ends.
+// NextRetry returns the next time after now at which a back-off ends, or a wait of the last plan.
 func (s *Scheduler) NextRetry(now time.Time) (next time.Time, found bool) {
+	next, found = s.due, s.due.After(now)
 	for _, last := range s.past {
 		if last.notBefore.After(now) && (!found || last.notBefore.Before(next)) {
 			next, found = last.notBefore, true
@@ -133,7 +139,7 @@ func (s *Scheduler) describe(o Operation) slipway.Difference {
 		o = r.Operation
 	}
 	d := slipway.Difference{
-		ID: o.ID, Operation: o.Name, Summary: o.Summary, Node: o.Address, Service: string(o.Service), Reason: o.Reason,
+		ID: o.ID, Operation: o.Name, Queue: o.Queue, Summary: o.Summary, Node: o.Address, Service: string(o.Service), Reason: o.Reason,
 		WaitsFor: o.WaitsFor, Settling: o.Settling, Diff: o.Diff, Destructive: o.Destructive, Outage: o.Outage, Error: o.Problem, Log: o.Log,
 	}
 	switch {
@@ -154,6 +160,9 @@ func (s *Scheduler) describe(o Operation) slipway.Difference {
 		}
 	case r != nil:
 		d.State, d.Step = slipway.DifferenceRunning, r.step
+		if last.patient() {
+			d.WaitsFor = "this to change: " + last.err.Error()
+		}
 	case o.Ready():
 		d.State = slipway.DifferenceReady
 	default:
@@ -162,12 +171,17 @@ func (s *Scheduler) describe(o Operation) slipway.Difference {
 	return d
 }
 
+// patient reports whether the last failure was only a wait.
+func (p past) patient() bool {
+	var wait interface{ Patient() bool }
+	return errors.As(p.err, &wait) && wait.Patient()
+}
+
 // final reports whether trying again is unlikely to help.
 func (p past) final() bool {
 	var permanent interface{ Permanent() bool }
-	var patient interface{ Patient() bool }
 	var failure *service.Failure
-	if errors.As(p.err, &patient) && patient.Patient() {
+	if p.patient() {
 		return false
 	}
 	return p.failures >= patience || errors.As(p.err, &failure) || errors.As(p.err, &permanent) && permanent.Permanent()

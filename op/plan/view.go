@@ -21,6 +21,8 @@ type Input struct {
 	Now   time.Time
 	// MaxConcurrentUpdates bounds how many workers restart one service at once.
 	MaxConcurrentUpdates int
+	// LeaveQueues is for a controller that may quit at any moment, and so should begin no drain or command.
+	LeaveQueues bool
 }
 
 // View is the Input, joined up for the subjects that decide.
@@ -46,6 +48,11 @@ type Node struct {
 	Enrolled bool
 	// Leaving means that the node is in the roster only. It then counts as a worker.
 	Leaving bool
+	// Rebooting means that the reboot queue has begun with it. Resting means that it has been told to
+	// reboot and is not back yet, so what stops there is not to be mended.
+	Rebooting, Resting bool
+	// KeptCordoned means that a queue needs it to stay so, if it is.
+	KeptCordoned bool
 }
 
 // NewView joins the input up. It fails only if the file asks for a version that this build does not know.
@@ -67,6 +74,7 @@ func NewView(in Input) (*View, error) {
 			v.Hosts = append(v.Hosts, node)
 		}
 	}
+	v.noteQueues()
 	return v, nil
 }
 
@@ -112,7 +120,11 @@ func (v *View) NameOf(address string) string {
 func (v *View) Built() bool { return v.State.Bootstrap != nil && v.State.Bootstrap.Done }
 
 // Management combines the states of the cluster, a node (or nil) and a component. Unmanaged beats Removed.
+// A node is also left alone while it rests.
 func (v *View) Management(n *Node, component slipway.ManagementState) slipway.ManagementState {
+	if n != nil && n.Resting {
+		return slipway.Unmanaged
+	}
 	states := []slipway.ManagementState{v.Cluster.ManagementState, component}
 	if n != nil {
 		states = append(states, n.ManagementState)
@@ -167,6 +179,9 @@ func (v *View) NeedsKube() string {
 
 // Report is nil while the node is unknown.
 func (n *Node) Report() *agentapi.Report { return n.Seen.Report }
+
+// Unreachable reports whether the node was tried, and does not answer as ours.
+func (n *Node) Unreachable() bool { return n.Report() == nil && !n.Seen.Connecting }
 
 // Claimed reports whether the node is known to belong to this cluster.
 func (n *Node) Claimed() bool { return n.Report() != nil && n.Report().Claimed }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/command"
+	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -21,12 +23,29 @@ type World struct {
 	Nodes     Nodes
 	Etcd      Etcd
 	Kube      Kube
+	Commands  Commands
+	Clock     Clock
+	// Note adds a line to the operation's record.
+	Note func(string)
+}
+
+// Commands runs the operator's commands on the controller's host.
+type Commands interface {
+	Run(ctx context.Context, c command.Command) (command.Result, error)
+}
+
+// Clock is for steps. A decision has its time in Input.Now.
+type Clock interface {
+	Now() time.Time
+	Sleep(ctx context.Context, d time.Duration) error
 }
 
 // Store takes a leader's writes. Every call fails once the leader is deposed.
 type Store interface {
 	// Record writes the changes; up to 100 of them are written together or not at all.
 	Record(ctx context.Context, changes ...state.Change) error
+	// Swap makes all of the swaps, or none and fails with state.ErrConflict.
+	Swap(ctx context.Context, swaps ...state.Swap) error
 	// CheckCurrent fails if the cluster file is no longer at that generation, or the cluster is paused.
 	CheckCurrent(ctx context.Context, generation int64) error
 }
@@ -87,9 +106,15 @@ type Kube interface {
 	// AwaitKubelet waits until the node's kubelet renews its Lease and, if ready is set, the Node is Ready.
 	// It fails with a *service.Failure if the API server answers and the kubelet does not show up in time.
 	AwaitKubelet(ctx context.Context, name string, ready bool, timeout time.Duration) error
-	// Drain cordons a Node and evicts its pods, honouring their budgets. If the node is dead it does not wait for them to end.
-	Drain(ctx context.Context, name string, dead bool) error
-	// Uncordon lifts a cordon that Drain made, and no other.
+	// Cordon keeps new pods off a Node. A cordon that is there already stays its maker's.
+	Cordon(ctx context.Context, name string) error
+	// TryDrain is a dry run of Drain, and does not cordon.
+	TryDrain(ctx context.Context, policy eviction.Policy) error
+	// Drain cordons a Node and is rid of its pods and their volumes, or fails with an *eviction.Blocked.
+	Drain(ctx context.Context, policy eviction.Policy) error
+	// RenewDaemonPods deletes a Node's pods of DaemonSets with the strategy OnDelete.
+	RenewDaemonPods(ctx context.Context, name string) error
+	// Uncordon lifts a cordon that Slipway made, and no other.
 	Uncordon(ctx context.Context, name string) error
 	// DeleteNode deletes the Node, if it still has that UID.
 	DeleteNode(ctx context.Context, name, uid string) error

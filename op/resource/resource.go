@@ -31,7 +31,8 @@ import (
 type values struct {
 	Corefile, DNSAddress, DNSImage string
 	DNSReplicas                    int
-	EtcdAddresses                  []string
+	// WithdrawnEtcdAddresses are those of members that are about to reboot.
+	EtcdAddresses, WithdrawnEtcdAddresses []string
 }
 
 type object struct {
@@ -114,7 +115,9 @@ func wanted(v *plan.View) values {
 		DNSImage: runtime.CoreDNSImage(v.Wanted.Versions.CoreDNS), DNSReplicas: min(len(v.Cluster.Nodes), 2),
 	}
 	for _, m := range v.Seen.Etcd.Members {
-		if !m.Learner {
+		if n := v.Node(m.Address); n != nil && n.Rebooting && len(v.Seen.Etcd.Members) > 1 {
+			w.WithdrawnEtcdAddresses = append(w.WithdrawnEtcdAddresses, m.Address)
+		} else if !m.Learner {
 			w.EtcdAddresses = append(w.EtcdAddresses, m.Address)
 		}
 	}

@@ -162,6 +162,12 @@ subsets:
 {{- range .EtcdAddresses}}
   - ip: {{quote .}}
 {{- end}}
+{{- with .WithdrawnEtcdAddresses}}
+  notReadyAddresses:
+{{- range .}}
+  - ip: {{quote .}}
+{{- end}}
+{{- end}}
   ports:
   - {port: 2379, protocol: TCP}
 ---
@@ -176,6 +182,10 @@ endpoints:
 {{- range .EtcdAddresses}}
 - addresses: [{{quote .}}]
   conditions: {ready: true}
+{{- end}}
+{{- range .WithdrawnEtcdAddresses}}
+- addresses: [{{quote .}}]
+  conditions: {ready: false}
 {{- end}}
 ports:
 - {name: "", port: 2379, protocol: TCP}

@@ -1,0 +1,49 @@
+package server_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/store"
+)
+
+func TestQueueMetrics(t *testing.T) {
+	s, ctx := openStore(t), t.Context()
+	cluster := &slipway.Cluster{Name: "test", ServiceSubnet: "10.96.0.0/16", Nodes: []slipway.Node{{Address: "192.0.2.1", Hostname: "cp1", User: "ops", ControlPlane: true}}}
+	_, _, err := s.PutCluster(ctx, cluster, store.PutOptions{})
+	for _, err := range []error{
+		err, s.SetDisabled(ctx, state.RepairFolder+state.DisabledName, true),
+		s.Enqueue(ctx, func(st *state.State) ([]state.Swap, error) { return st.AddReboots("192.0.2.1", "192.0.2.1"), nil }),
+		s.Enqueue(ctx, func(st *state.State) ([]state.Swap, error) {
+			return st.AddRepair(slipway.RepairEntry{Address: "198.51.100.1", Operation: "unhealthy"}), nil
+		}),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	metrics := get(s, true, "/metrics").Body.String()
+	for line := range strings.Lines(`cke_reboot_queue_enabled 1
+cke_reboot_queue_running 0
+cke_reboot_queue_entries 2
+cke_reboot_queue_items{status="queued"} 2
+cke_reboot_queue_items{status="cancelled"} 0
+cke_node_reboot_status{node="cp1",status="queued"} 1
+cke_node_reboot_status{node="cp1",status="draining"} 0
+cke_repair_queue_enabled 0
+cke_auto_repair_enabled 1
+cke_repair_queue_items{status="queued"} 1
+cke_repair_queue_entries{address="198.51.100.1",index="0",operation="unhealthy",status="queued",step="0"} 1
+cke_machine_repair_status{address="198.51.100.1",status="queued"} 1
+cke_machine_repair_status{address="192.0.2.1",status="failed"} 0
+`) {
+		if !strings.Contains(metrics, "\n"+line) {
+			t.Errorf("missing: %s", line)
+		}
+	}
+	if standby := get(s, false, "/metrics").Body.String(); strings.Contains(standby, "_queue_") {
+		t.Errorf("a standby has:\n%s", standby)
+	}
+}
