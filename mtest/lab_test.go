@@ -185,6 +185,18 @@ func (s *scenario) on(host, script string) string {
 	return text
 }
 
+// copyTo puts a program of this machine on a host.
+func (s *scenario) copyTo(host, from, to string) {
+	s.Helper()
+	file, err := os.Open(from)
+	s.must(err)
+	defer func() { _ = file.Close() }()
+	install := s.lab.Exec(s.Context(), host, "sh", "-ec", `cat > "$0"; chmod +x "$0"`, to)
+	install.Stdin = file
+	_, err = output(install)
+	s.must(err)
+}
+
 func output(cmd *exec.Cmd) (string, error) {
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint

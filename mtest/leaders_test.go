@@ -67,3 +67,13 @@ func TestLeaders(t *testing.T) {
 		s.mended("a stopped unit", "w1", "kube-proxy", "systemctl stop cke-kube-proxy", "true")
 	})
 }
+
+func TestDaemonUnit(t *testing.T) {
+	s := boot(t, lab.Options{ControlPlanes: 1})
+	s.copyTo("cp1", "../bin/cke", "/usr/local/bin/cke")
+	s.copyTo("cp1", "../static/cke.service", "/etc/systemd/system/cke.service")
+	// With Type=notify, this returns only once the daemon has said that it is ready.
+	s.on("cp1", "chmod -x /etc/systemd/system/cke.service; systemctl start cke")
+	s.wantText(s.on("cp1", "systemctl show -P Type cke; curl -fsS http://127.0.0.1:10180/health"), "notify", `"healthy"`)
+	s.wantText(s.on("cp1", "systemctl stop cke; systemctl show -P Result cke"), "success")
+}

@@ -82,14 +82,8 @@ func TestFirstMistakes(t *testing.T) {
 	s.wantNodesReady()
 
 	s.step("a containerd that does not serve Kubernetes", func(s *scenario) {
-		install := s.lab.Exec(s.Context(), "s1", "sh", "-ec", `cat > /usr/bin/containerd; chmod +x /usr/bin/containerd; mkdir /etc/containerd
-			echo 'disabled_plugins = ["cri"]' > /etc/containerd/config.toml; systemd-run -p Type=notify containerd`)
-		program, err := os.Open(s.program("containerd"))
-		s.must(err)
-		defer func() { _ = program.Close() }()
-		install.Stdin = program
-		_, err = output(install)
-		s.must(err)
+		s.copyTo("s1", s.program("containerd"), "/usr/bin/containerd")
+		s.on("s1", `mkdir /etc/containerd; echo 'disabled_plugins = ["cri"]' > /etc/containerd/config.toml; systemd-run -p Type=notify containerd`)
 		s.setNodes([]string{"cp1"}, []string{"w1", "s1"})
 		fails(s, "s1", "disabled_plugins")
 	})
