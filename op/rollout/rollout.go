@@ -153,7 +153,7 @@ func (r *rollout) firstGeneration(slots []*slot) service.Generation {
 		if s.placement == Present && s.settled() {
 			return wanted
 		}
-		if s.placement == Present && s.have.Proven.Number > established.Number {
+		if s.placement != Absent && s.have.Proven.Number > established.Number {
 			established = s.have.Proven
 		}
 	}
