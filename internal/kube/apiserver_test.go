@@ -24,6 +24,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -126,6 +127,21 @@ func TestWithRealAPIServer(t *testing.T) {
 				t.Fatalf("first %+v, then %+v, saw %+v", applied, again, seen)
 			}
 		}
+	})
+
+	t.Run("a Service's leaked address", func(t *testing.T) {
+		apply := func(name, address string) error {
+			_, err := c.api.NetworkingV1().IPAddresses().Create(ctx, &networkingv1.IPAddress{
+				ObjectMeta: metav1.ObjectMeta{Name: address},
+				Spec:       networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: "default", Name: "owner"}},
+			}, metav1.CreateOptions{})
+			check(t, err)
+			_, err = c.Apply(ctx, observed.ObjectRef{Version: "v1", Resource: "services", Kind: "Service", Namespace: "default", Name: name},
+				fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Service","metadata":{"name":%q},"spec":{"clusterIP":%q,"ports":[{"port":53}]}}`, name, address))
+			return err
+		}
+		wantError(t, apply("other", "10.68.0.11"), "already allocated")
+		check(t, apply("owner", "10.68.0.10"))
 	})
 
 	t.Run("marks", func(t *testing.T) {

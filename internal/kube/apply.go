@@ -7,6 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +25,9 @@ func (c *Client) Apply(ctx context.Context, ref observed.ObjectRef, manifest []b
 	defer cancel()
 	options := metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)}
 	applied, err := c.resource(ref).Patch(ctx, ref.Name, types.ApplyPatchType, manifest, options)
+	if apierrors.IsInvalid(err) && ref.Group == "" && ref.Kind == "Service" && c.freeLeakedAddress(ctx, ref, manifest) {
+		applied, err = c.resource(ref).Patch(ctx, ref.Name, types.ApplyPatchType, manifest, options)
+	}
 	if err == nil {
 		err = c.await(ctx, func() bool {
 			f := c.objectFeeds[ref.Key()]
@@ -32,6 +38,25 @@ func (c *Client) Apply(ctx context.Context, ref observed.ObjectRef, manifest []b
 		return state.Object{}, fmt.Errorf("apply %s: %w", ref.Key(), err)
 	}
 	return objectState(applied), nil
+}
+
+// freeLeakedAddress reports whether it has released a Service's own cluster IP. A create that is cut off
+// leaves the address taken without the Service, and the API server needs minutes to notice.
+func (c *Client) freeLeakedAddress(ctx context.Context, ref observed.ObjectRef, manifest []byte) bool {
+	var wanted corev1.Service
+	if json.Unmarshal(manifest, &wanted) != nil || wanted.Spec.ClusterIP == "" {
+		return false
+	}
+	addresses := c.api.NetworkingV1().IPAddresses()
+	address, err := addresses.Get(ctx, wanted.Spec.ClusterIP, metav1.GetOptions{})
+	own := networkingv1.ParentReference{Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}
+	if err != nil || address.Spec.ParentRef == nil || *address.Spec.ParentRef != own {
+		return false
+	}
+	if _, err := c.resource(ref).Get(ctx, ref.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return false
+	}
+	return addresses.Delete(ctx, address.Name, *metav1.NewPreconditionDeleteOptions(string(address.UID))) == nil
 }
 
 func (c *Client) resource(ref observed.ObjectRef) metadata.ResourceInterface {
