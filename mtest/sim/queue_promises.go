@@ -22,7 +22,8 @@ func (r *run) checkCommand(h *host) {
 	if w.ledger.commands[what]++; w.ledger.commands[what] > 1 {
 		w.breaks(keepsQueues, "the command of %s runs twice", what)
 	}
-	if n := r.view.Node(h.address); drained && n != nil && !n.Leaving && w.kube.node(h.name) != nil && !w.kube.node(h.name).drained {
+	// A Node that the plan did not know of is a new one, of a host that has only just come back into the file.
+	if n := w.kube.node(h.name); drained && r.view.Node(h.address) != nil && n != nil && n.UID == r.view.Seen.Kube.Nodes[h.name].UID && !n.drained {
 		w.breaks(keepsQueues, "%s goes down without a drain", h.name)
 	}
 	if r.Queue == "reboot" && r.Outage == "" && !r.surprised() && r.view.Node(h.address).Report() != nil && (w.etcd.serves(h) || h.healthy(service.APIServer)) {

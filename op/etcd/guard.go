@@ -26,7 +26,7 @@ func (s subject) guard(n *plan.Node) rollout.Guard {
 		}
 	case have.State == service.Running && !have.Sick && !s.hasData(n):
 		guard.WaitsFor = fmt.Sprintf("a person: the data folder on %s is gone, and the running process holds what is left of it", n.Name())
-	case !m.InSync && !n.Healthy(service.Etcd):
+	case !m.InSync && !n.Healthy(service.Etcd), have.Sick && !s.hasData(n):
 		guard.Steps = []plan.Step{checkStillDown(n.Address)}
 	case s.tooSmall() && s.manages(n):
 		guard.Outage = "with fewer than three members, etcd and the API are down while one restarts"

@@ -30,6 +30,12 @@ type drain struct {
 
 func (d drain) deadline() time.Time { return d.began.Add(d.timeout) }
 
+// schedulable reports whether pods may have come to a node since its drain: someone has uncordoned it, or its Node is a new one.
+func schedulable(v *plan.View, n *plan.Node) bool {
+	object, registered := v.Seen.Kube.Nodes[n.Name()]
+	return registered && !object.Unschedulable
+}
+
 // backOff notes one more failed drain.
 func backOff(p *slipway.QueueProgress, now time.Time, why string) {
 	p.DrainBackOffCount++

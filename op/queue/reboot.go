@@ -113,7 +113,7 @@ func (r *reboot) goOn() {
 			e.Status, e.LastTransitionTime, e.Stage = slipway.RebootQueued, now, ""
 		})}
 		return
-	case r.entry.Entry.Stage == slipway.StageDue:
+	case r.entry.Entry.Stage == slipway.StageDue && !schedulable(r.view, r.node):
 		r.execute()
 	case r.entry.Entry.Stage != slipway.StageEvicting:
 		r.Name, r.Summary, r.WaitsFor = "reboot-drain", "cordon "+name+" for its reboot", r.view.NeedsKube()

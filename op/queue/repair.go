@@ -50,7 +50,7 @@ func (r *repair) name() string { return r.view.NameOf(r.Address) }
 
 func (r *repair) step() slipway.RepairStep { return r.procedure.RepairSteps[r.entry.Entry.Step] }
 
-func (r *repair) needsDrain() bool { return r.step().NeedDrain && member(r.view, r.Address) != nil }
+func (r *repair) needsDrain() bool { return r.step().NeedDrain && r.node != nil && r.node.Member.DetachedAt.IsZero() }
 
 // move stores a transition.
 func (r *repair) move(ctx context.Context, w plan.World, change func(*slipway.RepairEntry)) error {
@@ -137,6 +137,9 @@ func (r *repair) goOn() {
 		r.Name, r.Summary, r.Reason = "repair-stop", "stop repairing "+r.name(), "the queue is disabled, or the node is Unmanaged"
 		r.Steps = []plan.Step{r.moveStep("record-waiting", func(e *slipway.RepairEntry) { e.StepStatus = slipway.StepWaiting })}
 		return
+	case r.entry.Entry.Stage == slipway.StageDue && r.needsDrain() && schedulable(r.view, r.node):
+		r.Name, r.Summary, r.Reason = "repair-drain", "drain "+r.name()+" again", "its Node is no longer cordoned"
+		r.Steps = []plan.Step{r.moveStep("record-draining", func(e *slipway.RepairEntry) { e.StepStatus = slipway.StepDraining })}
 	case r.entry.Entry.Stage == slipway.StageDue:
 		r.execute()
 	case !r.needsDrain():
