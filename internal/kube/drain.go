@@ -50,9 +50,13 @@ func (o obstacles) err(refused bool) error {
 	return &eviction.Blocked{Obstacles: strings.Join(all, "; "), Refused: refused}
 }
 
-// TryDrain is a dry run. It fails with an *eviction.Blocked if a budget or a Job stands in the way.
+// TryDrain is a dry run. It fails with an *eviction.Blocked if a budget or a Job stands in the way, or no controller manager works.
 func (c *Client) TryDrain(ctx context.Context, policy eviction.Policy) error {
-	left, err := (&draining{Client: c, Policy: policy, dryRun: true}).round(ctx)
+	var left obstacles
+	err := c.awaitManager(ctx)
+	if err == nil {
+		left, err = (&draining{Client: c, Policy: policy, dryRun: true}).round(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("try to drain Node %s: %w", policy.Node, err)
 	}

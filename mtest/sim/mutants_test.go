@@ -133,7 +133,7 @@ var mutants = []mutant{
 	{"checkKeptElsewhere", createdOnce, "small", 1200, []edit{
 		{"op/etcd/guard.go", `return plan.Stalef("no member of etcd is known to have its data folder")`, "return nil"},
 	}},
-	{"etcd.Holds and checkNotMember", createdOnce, "members", 95, []edit{
+	{"etcd.Holds and checkNotMember", createdOnce, "members", 131, []edit{
 		{"op/etcd/etcd.go", "case !n.Member.ControlPlane || v.State.Bootstrap == nil:", "case true:"},
 		{"op/etcd/guard.go", "listed || !now.Healthy {", "listed && false {"},
 	}},
