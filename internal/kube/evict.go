@@ -37,7 +37,7 @@ func (d *draining) end(ctx context.Context, pod *corev1.Pod, nodeReady corev1.Co
 
 	refusal := d.evict(ctx, pod)
 	// A pod under two budgets is refused with status 500, and a webhook may refuse with any.
-	if _, answered := refusal.(apierrors.APIStatus); !answered { //nolint:errorlint // client-go returns a status unwrapped.
+	if _, answered := refusal.(apierrors.APIStatus); !answered {
 		return ending, refusal
 	}
 	if apierrors.IsTooManyRequests(refusal) && d.ProtectedNamespaces != nil {

@@ -13,7 +13,7 @@ var mutants = []mutant{
 	{"bootstrap checkNoData", createdOnce, "bootstrap", 342, []edit{
 		{"op/etcd/bootstrap.go", "checkNoData(bootstrap.Volume, bootstrap.Members...),", ""},
 	}},
-	{"bootstrap StillWanted", obeys, "bootstrap", 180, []edit{
+	{"bootstrap StillWanted", obeys, "bootstrap", 234, []edit{
 		{"op/etcd/bootstrap.go", "plan.StillWanted(s.View), ", ""},
 	}},
 	{"bootstrap waits for sealed founders", createdOnce, "bootstrap", 54, []edit{
@@ -22,7 +22,7 @@ var mutants = []mutant{
 	{"sealed member.env", createdOnce, "bootstrap", 9, []edit{
 		{"op/etcd/spec.go", "case s.founds(n) && !s.hasData(n):", "case s.State.Bootstrap != nil && len(s.State.Bootstrap.Members) > 0 && !s.invited(n):"},
 	}},
-	{"only the invited may join", createdOnce, "members", 14, []edit{
+	{"only the invited may join", createdOnce, "members", 23, []edit{
 		{"op/etcd/etcd.go", "listed && !m.Started && !s.hasData(n)", "listed && m.ID != 0 && !s.hasData(n)"},
 	}},
 	{"lost quorum is reported", createdOnce, "members", 32, []edit{
@@ -36,28 +36,28 @@ var mutants = []mutant{
 	}},
 
 	// The queues.
-	{"a repair command is recorded before it runs", keepsQueues, "queues", 5, []edit{
+	{"a repair command is recorded before it runs", keepsQueues, "queues", 320, []edit{
 		{"op/queue/repair.go", `r.moveStep("record-started", func(e *slipway.RepairEntry) { e.Stage = slipway.StageStarted }),`, ""},
 	}},
-	{"a reboot command gets time to take effect", keepsQueues, "queues", 5, []edit{
+	{"a reboot command gets time to take effect", keepsQueues, "queues", 275, []edit{
 		{"op/queue/reboot_return.go", "if len(r.settings.RebootCommand) > 0 {", "if false {"},
 	}},
-	{"reboots take turns", keepsQueues, "queues", 5, []edit{
+	{"reboots take turns", keepsQueues, "queues", 10, []edit{
 		{"op/queue/reboot_turns.go", "cmp.Or(stop, r.turn())", "stop"},
 	}},
-	{"an entry waits for the boot", keepsQueues, "queues", 5, []edit{
+	{"an entry waits for the boot", keepsQueues, "queues", 15, []edit{
 		{"op/queue/reboot_return.go", `e.BootID != "" && report.Host.BootID != e.BootID:`, `e.BootID != "":`},
 	}},
-	{"a control plane is withdrawn", keepsServing, "queues", 5, []edit{
+	{"a control plane is withdrawn", keepsServing, "queues", 10, []edit{
 		{"op/queue/reboot.go", "r.withdraw()\n", ""},
 	}},
-	{"one repair for each machine", keepsQueues, "queues", 5, []edit{
+	{"one repair for each machine", keepsQueues, "queues", 125, []edit{
 		{"op/queue/repair_turns.go", "case repeated && !e.UnderWay():", "case false:"},
 	}},
 	{"the cordon outlasts the drain", keepsQueues, "queues", 5, []edit{
 		{"op/node/node.go", " || n.KeptCordoned", ""},
 	}},
-	{"uncordon only when Ready", keepsQueues, "queues", 5, []edit{
+	{"uncordon only when Ready", keepsQueues, "queues", 30, []edit{
 		{"op/node/node.go", " || !v.IsReady(n)", ""},
 	}},
 
@@ -65,13 +65,13 @@ var mutants = []mutant{
 	{"etcd guard", keepsServing, "etcd", 11, []edit{
 		{"op/etcd/etcd.go", "Guard: s.guard, ", ""},
 	}},
-	{"etcd guard waits for a spare member", keepsServing, "etcd", 20, []edit{
+	{"etcd guard waits for a spare member", keepsServing, "etcd", 29, []edit{
 		{"op/etcd/guard.go", `guard.WaitsFor = fmt.Sprintf("enough members to keep etcd's quorum without %s", n.Name())`, ""},
 	}},
 	{"etcd guard spares a member without a folder", createdOnce, "small", 57, []edit{
 		{"op/etcd/guard.go", "!have.Sick && !s.hasData(n):", "false:"},
 	}},
-	{"outage only with fewer than three", keepsServing, "etcd", 20, []edit{
+	{"outage only with fewer than three", keepsServing, "etcd", 29, []edit{
 		{"op/etcd/guard.go", "case s.tooSmall() && s.manages(n):", "case s.manages(n):"},
 	}},
 	{"stepAside looks afresh", keepsServing, "etcd", 83, []edit{
@@ -83,7 +83,7 @@ var mutants = []mutant{
 	{"checkStillDown", keepsServing, "small", 12, []edit{
 		{"op/etcd/guard.go", "guard.Steps = []plan.Step{checkStillDown(n.Address)}", ""},
 	}},
-	{"Quorum claim of etcd restarts", keepsServing, "etcd", 245, []edit{
+	{"Quorum claim of etcd restarts", keepsServing, "etcd", 272, []edit{
 		{"op/etcd/guard.go", "guard := rollout.Guard{Claims: []plan.Claim{plan.Quorum}}", "guard := rollout.Guard{}"},
 	}},
 	{"no new settings without a quorum", stopsAtFirst, "etcd", 713, []edit{
@@ -112,7 +112,7 @@ var mutants = []mutant{
 	{"live members leave last", keepsServing, "members", 41, []edit{
 		{"op/etcd/membership.go", "(s.manages(n) || n.Resting) && (!m.InSync || m.Learner || !s.hasData(n)) {", "m.Learner && false {"},
 	}},
-	{"EtcdLag", keepsServing, "departure", 448, []edit{
+	{"EtcdLag", keepsServing, "departure", 457, []edit{
 		{"op/etcd/membership.go", "return rivers.EtcdLag(s.View)", `return ""`},
 	}},
 	{"rebuild checkNoData", createdOnce, "etcd", 794, []edit{
@@ -130,14 +130,14 @@ var mutants = []mutant{
 	{"delete data StillWanted", obeys, "departure", 1753, []edit{
 		{"op/etcd/membership.go", "plan.StillWanted(s.View), checkNotMember(address), ", "checkNotMember(address), "},
 	}},
-	{"checkKeptElsewhere", createdOnce, "small", 1200, []edit{
+	{"checkKeptElsewhere", createdOnce, "small", 5052, []edit{
 		{"op/etcd/guard.go", `return plan.Stalef("no member of etcd is known to have its data folder")`, "return nil"},
 	}},
-	{"etcd.Holds and checkNotMember", createdOnce, "members", 131, []edit{
+	{"etcd.Holds and checkNotMember", createdOnce, "members", 194, []edit{
 		{"op/etcd/etcd.go", "case !n.Member.ControlPlane || v.State.Bootstrap == nil:", "case true:"},
 		{"op/etcd/guard.go", "listed || !now.Healthy {", "listed && false {"},
 	}},
-	{"a departing member lingers", converges, "members", 1841, []edit{
+	{"a departing member lingers", converges, "members", 2273, []edit{
 		{"op/etcd/etcd.go", "return rollout.Lingering", "return rollout.Absent"},
 	}},
 
@@ -157,15 +157,15 @@ var mutants = []mutant{
 	{"checkAPIServer of itself", keepsServing, "api", 3271, []edit{
 		{"op/controlplane/apiserver.go", "guard.Steps = []plan.Step{checkAPIServer(n, false)}", ""},
 	}},
-	{"Quorum claim of API restarts", keepsServing, "api", 580, []edit{
+	{"Quorum claim of API restarts", keepsServing, "api", 1183, []edit{
 		{"op/controlplane/apiserver.go", "guard := rollout.Guard{Claims: []plan.Claim{plan.Quorum}}", "guard := rollout.Guard{}"},
 	}},
-	{"APILag", keepsServing, "departure", 448, []edit{
+	{"APILag", keepsServing, "departure", 457, []edit{
 		{"op/controlplane/apiserver.go", ` || rivers.APILag(v) != ""`, ` || rivers.APILag(v) == "never"`},
 	}},
 
 	// Rollouts.
-	{"halt after a failure", stopsAtFirst, "rollout", 100, []edit{
+	{"halt after a failure", stopsAtFirst, "rollout", 172, []edit{
 		{"op/rollout/rollout.go", "case r.halt != nil:\n", "case false:\n"},
 	}},
 	{"failure is recorded", stopsAtFirst, "rollout", 1, []edit{
@@ -174,10 +174,10 @@ var mutants = []mutant{
 	{"halt outlives the service", stopsAtFirst, "etcd", 182, []edit{
 		{"op/rollout/rollout.go", " && (!r.halts(s.attempt) || s.settled())", ""},
 	}},
-	{"rollback", stopsAtFirst, "rollout", 10, []edit{
+	{"rollback", stopsAtFirst, "rollout", 19, []edit{
 		{"op/rollout/operations.go", "rollBack := s.untried() && (r.halt != nil || s.placement == Lingering)", "rollBack := false"},
 	}},
-	{"health must last", stopsAtFirst, "rollout", 10, []edit{
+	{"health must last", stopsAtFirst, "rollout", 19, []edit{
 		{"op/rollout/steps.go", "Hold: healthHold, ", ""},
 	}},
 	{"kubelet must reach the API", stopsAtFirst, "rollout", 109, []edit{
@@ -189,13 +189,13 @@ var mutants = []mutant{
 	{"one control plane at a time", stopsAtFirst, "rollout", 19, []edit{
 		{"op/rollout/rollout.go", "t.window = 1", "t.window, alone = 9, false"},
 	}},
-	{"batches start with one", stopsAtFirst, "rollout", 55, []edit{
+	{"batches start with one", stopsAtFirst, "rollout", 289, []edit{
 		{"op/rollout/rollout.go", "min(max(moved, 1), r.MaxConcurrentUpdates)", "max(moved, r.MaxConcurrentUpdates)"},
 	}},
 	{"lost nodes keep their turn", stopsAtFirst, "rollout", 388, []edit{
 		{"op/rollout/rollout.go", "lost = append(lost, n)", ""},
 	}},
-	{"newcomers avoid a failed generation", stopsAtFirst, "rollout", 298, []edit{
+	{"newcomers avoid a failed generation", stopsAtFirst, "rollout", 496, []edit{
 		{"op/rollout/rollout.go", "return service.Generation{Number: r.halt.Fallback}", "return wanted"},
 	}},
 	{"update StillWanted", obeys, "rollout", 109, []edit{
@@ -215,7 +215,7 @@ var mutants = []mutant{
 	}},
 
 	// Nodes that leave.
-	{"leave StillWanted before the drain", obeys, "departure", 34, []edit{
+	{"leave StillWanted before the drain", obeys, "departure", 97, []edit{
 		{"op/node/leave.go", "o.Steps = []plan.Step{plan.StillWanted(v)}", ""},
 	}},
 	{"leave StillWanted after the drain", obeys, "departure", 61, []edit{
@@ -224,7 +224,7 @@ var mutants = []mutant{
 	{"drain before the wipe", obeys, "departure", 7, []edit{
 		{"op/node/leave.go", "return w.Kube.Drain(ctx, policy)", "return nil"},
 	}},
-	{"stranger StillWanted", obeys, "departure", 1348, []edit{
+	{"stranger StillWanted", obeys, "departure", 1456, []edit{
 		{"op/node/node.go", "plan.StillWanted(v), ", ""},
 	}},
 
@@ -238,7 +238,7 @@ var mutants = []mutant{
 	{"Unmanaged cluster", obeys, "drift", 6, []edit{
 		{"op/decide.go", "p.Operations = nil", ""},
 	}},
-	{"Unmanaged node or component", obeys, "drift", 105, []edit{
+	{"Unmanaged node or component", obeys, "drift", 168, []edit{
 		{"op/rollout/rollout.go", "case r.management(n) == slipway.Unmanaged:", "case false:"},
 	}},
 	{"a dead node is reported", notHeldUp, "drift", 6, []edit{
@@ -253,7 +253,7 @@ var mutants = []mutant{
 	{"model: node fence", fenced, "rollout", 406, []edit{
 		{"mtest/sim/controller.go", "case c.token.Before(h.token):", "case false:"},
 	}},
-	{"model: learner first", keepsServing, "members", 14, []edit{
+	{"model: learner first", keepsServing, "members", 41, []edit{
 		{"mtest/sim/etcd_client.go", "host: h, learner: true}", "host: h}"},
 	}},
 }

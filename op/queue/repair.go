@@ -50,7 +50,9 @@ func (r *repair) name() string { return r.view.NameOf(r.Address) }
 
 func (r *repair) step() slipway.RepairStep { return r.procedure.RepairSteps[r.entry.Entry.Step] }
 
-func (r *repair) needsDrain() bool { return r.step().NeedDrain && r.node != nil && r.node.Member.DetachedAt.IsZero() }
+func (r *repair) needsDrain() bool {
+	return r.step().NeedDrain && r.node != nil && r.node.Member.DetachedAt.IsZero()
+}
 
 // move stores a transition.
 func (r *repair) move(ctx context.Context, w plan.World, change func(*slipway.RepairEntry)) error {
