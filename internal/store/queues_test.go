@@ -24,14 +24,15 @@ func addReboots(ctx context.Context, s *Store, count int) error {
 func TestAdditionsAreWholeAndDoNotCollide(t *testing.T) {
 	onBoth(t, func(t *testing.T, ctx context.Context, cfg config.Config) {
 		s := open(t, cfg)
+		const threeLevels = fanOut*fanOut + 1
 		var adders errgroup.Group
-		for _, count := range []int{maxAdded, 1, 2, 3} {
+		for _, count := range []int{threeLevels, 1, 2, 3} {
 			adders.Go(func() error { return addReboots(ctx, s, count) })
 		}
 		check(t, adders.Wait())
 		wantError(t, addReboots(ctx, s, maxAdded+1), "too many")
 		entries := must(s.ReadState(ctx)).Reboots.Entries()
-		if last := entries[len(entries)-1].Entry.Index; len(entries) != maxAdded+6 || last != maxAdded+5 {
+		if last := entries[len(entries)-1].Entry.Index; len(entries) != threeLevels+6 || last != threeLevels+5 {
 			t.Errorf("%d entries, the last with index %d", len(entries), last)
 		}
 	})
