@@ -16,12 +16,12 @@ const Stdin = "-"
 // Load is Parse for a file, for Stdin, or for the .yaml, .yml and .json files in a folder and below it.
 // In a folder it follows links, and skips names that begin with a dot.
 func Load(path string, stdin io.Reader) ([]Document, error) {
-	r := reader{room: MaxSize}
-	if path == Stdin {
-		r.read("standard input", stdin)
-	} else {
-		r.walk(path, true, map[string]bool{})
+	if path != Stdin {
+		documents, _, err := LoadFolder(path)
+		return documents, err
 	}
+	r := reader{room: MaxSize}
+	r.read("standard input", stdin)
 	return r.documents, JoinProblems(r.problems)
 }
 
@@ -36,11 +36,11 @@ func JoinProblems(problems []error) error {
 	return fmt.Errorf("%w\nand %d more, of %d problems in all", errors.Join(problems[:maxProblems]...), len(problems)-maxProblems, len(problems))
 }
 
-// LoadFolder is Load, and also names the files that have no bytes.
+// LoadFolder is Load for a path, and also names the files that have no bytes.
 func LoadFolder(path string) (documents []Document, empty []string, err error) {
 	r := reader{room: MaxSize}
 	r.walk(path, true, map[string]bool{})
-	return r.documents, r.empty, errors.Join(r.problems...)
+	return r.documents, r.empty, JoinProblems(r.problems)
 }
 
 func (r *reader) read(name string, from io.Reader) {
