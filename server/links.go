@@ -24,6 +24,13 @@ import (
 // syncPatience bounds the wait for the watches on an API server that is said to be healthy.
 const syncPatience = 5 * time.Second
 
+// scope is what links follow.
+type scope struct {
+	workers, etcd, watches bool
+}
+
+var wholeCluster = scope{workers: true, etcd: true, watches: true}
+
 // links are the lasting connections to the nodes, and through them to etcd and the API servers.
 type links struct {
 	caller      agentapi.Caller
@@ -31,22 +38,21 @@ type links struct {
 	etcd        *etcdclient.Client
 	kube        *kube.Client
 	credentials *credentials
-	// onlyAPI leaves out the workers, etcd and the watches.
-	onlyAPI bool
+	follows     scope
 	// aimed is the state that the fleet was last set from, and kindsOf the same for the watches on resources.
 	aimed, kindsOf *state.State
 	outages        observed.Outages
 }
 
-func newLinks(o Options, caller agentapi.Caller, wake func(), onlyAPI bool) *links {
-	l := &links{caller: caller, onlyAPI: onlyAPI, credentials: cmp.Or(o.credentials, &credentials{authority: o.Authority})}
+func newLinks(o Options, caller agentapi.Caller, wake func(), follows scope) *links {
+	l := &links{caller: caller, follows: follows, credentials: cmp.Or(o.credentials, &credentials{authority: o.Authority})}
 	reach := fleet.Options{Caller: caller, Pins: o.Store, Passphrases: o.Passphrases, Artifacts: artifact.NewCache(o.CacheDir), Wake: wake}
 	if o.Authority != nil {
 		reach.Keys = o.Authority.LoginKeys
 	}
 	l.fleet = fleet.New(reach)
 	l.etcd = etcdclient.New(etcdclient.Options{Dial: l.fleet.Dial, TLS: l.credentials.forEtcd, Hold: l.fleet.HoldEtcdClients, Wake: wake})
-	l.kube = kube.New(kube.Options{Dial: l.fleet.Dial, TLS: l.credentials.forKubernetes, Wake: wake, Objects: resource.Refs(), Blind: onlyAPI})
+	l.kube = kube.New(kube.Options{Dial: l.fleet.Dial, TLS: l.credentials.forKubernetes, Wake: wake, Objects: resource.Refs(), Blind: !follows.watches})
 	return l
 }
 
@@ -69,7 +75,7 @@ func (l *links) observe(st *state.State) observed.Cluster {
 // aim follows the stored nodes, and the etcd members and API servers among them.
 func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI bool) {
 	machines := plan.Machines(st)
-	if l.onlyAPI {
+	if !l.follows.workers {
 		machines = slices.DeleteFunc(machines, func(n slipway.Node) bool { return !st.Roster[n.Address].ControlPlane })
 	}
 	if l.aimed != st {
@@ -84,7 +90,7 @@ func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI boo
 	for _, n := range machines {
 		// Only the store says who may be a control plane. A worker's word for it is not taken.
 		if report := nodes[n.Address].Report; report != nil && st.Roster[n.Address].ControlPlane {
-			if report.Services[service.Etcd].State == service.Running && !l.onlyAPI {
+			if report.Services[service.Etcd].State == service.Running && l.follows.etcd {
 				members = append(members, n.Address)
 			}
 			if report.Services[service.APIServer].Healthy {
@@ -94,7 +100,7 @@ func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI boo
 	}
 	l.etcd.SetMembers(members)
 	l.kube.SetServers(servers)
-	if len(servers) > 0 && l.kindsOf != st && !l.onlyAPI {
+	if len(servers) > 0 && l.kindsOf != st && l.follows.watches {
 		l.kindsOf = st
 		l.kube.SetKinds(resource.Kinds(st))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/internal/wait"
 	"github.com/slipway-k8s/slipway/op"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/queue"
@@ -120,10 +121,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 }
 
 func (c *controller) poke() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	wait.Wake(c.wake)
 }
 
 // pass observes, decides, starts what is ready and publishes the status. It returns how long the loop may sleep.
@@ -223,7 +221,7 @@ func (c *controller) connect(ctx context.Context, st *state.State) error {
 	caller := agentapi.Caller{ClusterID: identity.ClusterID, Token: c.leader.Token()}
 	if c.links == nil || c.links.caller != caller {
 		c.disconnect()
-		c.links = newLinks(c.Options, caller, c.poke, false)
+		c.links = newLinks(c.Options, caller, c.poke, wholeCluster)
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return observed.Cluster{}, err
 	}
-	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {}, false)
+	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {}, wholeCluster)
 	defer links.close()
 	links.refresh(ctx, st, inspectPatience)
 	return links.observe(st), nil

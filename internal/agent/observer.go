@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const (
@@ -51,10 +52,7 @@ func newObserver(m *machine, f *fence) *observer {
 
 // wake has the watch look now.
 func (o *observer) wake() {
-	select {
-	case o.wakeUp <- struct{}{}:
-	default:
-	}
+	wait.Wake(o.wakeUp)
 }
 
 // expect has the watch follow a service that is about to start closely.

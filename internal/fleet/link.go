@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentclient"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/ssh"
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const (
@@ -232,10 +233,7 @@ func (l *link) setState(state observed.Node) {
 func (l *link) ask() <-chan struct{} {
 	answered := make(chan struct{})
 	l.asked = append(l.asked, answered)
-	select {
-	case l.kick <- struct{}{}:
-	default:
-	}
+	wait.Wake(l.kick)
 	return answered
 }
 

@@ -150,10 +150,7 @@ func (r *Reconciler) mapping(ctx context.Context, h *Handover) (kube.Mapping, er
 }
 
 func (r *Reconciler) wake() {
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	wait.Wake(r.changed)
 }
 
 func (r *Reconciler) keepWatches(used map[subject]bool) {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 // ErrLoading means that a Watch has had no answer yet.
@@ -33,10 +35,7 @@ func (c *Client) Follow(kind schema.GroupVersionKind, namespace string, changed 
 		objects: map[types.NamespacedName]*unstructured.Unstructured{},
 	}
 	tell := func() bool {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+		wait.Wake(changed)
 		return false
 	}
 	put := func(object metav1.Object) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentclient"
 	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/wait"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -48,10 +49,7 @@ func openHost(ctx context.Context, stderr io.Writer) (*host, error) {
 		return nil, fmt.Errorf("start the agent: %w", err)
 	}
 	h.Client, err = agentclient.Open(ctx, pipes{output, input}, caller, func() {
-		select {
-		case h.changed <- struct{}{}:
-		default:
-		}
+		wait.Wake(h.changed)
 	})
 	if err != nil {
 		_ = h.process.Wait() // Open has closed its input.

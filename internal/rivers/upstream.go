@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 // state is what is known of an upstream. New connections prefer the lowest.
@@ -36,10 +38,7 @@ func newUpstream(address string) *upstream {
 
 // recheck asks for a check as soon as the rate limit allows.
 func (u *upstream) recheck() {
-	select {
-	case u.wake <- struct{}{}:
-	default:
-	}
+	wait.Wake(u.wake)
 }
 
 // candidates returns the listed upstreams, best first and at random among equals.

@@ -62,7 +62,7 @@ func (m *Mirror) apply(u update) {
 	defer m.mu.Unlock()
 	if m.replica.apply(u) {
 		m.snapshot = nil
-		signal(m.changed)
+		wait.Wake(m.changed)
 	}
 	close(m.advanced)
 	m.advanced = make(chan struct{})

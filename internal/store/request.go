@@ -142,14 +142,6 @@ func (s *Store) watch(ctx context.Context, key string, after int64, handle func(
 
 func firstEvent([]*clientv3.Event) bool { return false }
 
-// signal leaves a wake-up in a channel of capacity one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func (s *Store) grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
 	return request(ctx, s, requestLimit, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		return s.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
@@ -179,9 +171,9 @@ func (s *Store) announce(ctx context.Context, changed chan<- struct{}, key strin
 			_ = wait.Sleep(ctx, rewatchPause)
 			continue
 		}
-		signal(changed)
+		wait.Wake(changed)
 		s.watch(ctx, key, found.Header.Revision, func([]*clientv3.Event) bool {
-			signal(changed)
+			wait.Wake(changed)
 			return true
 		}, options...)
 	}
