@@ -54,10 +54,11 @@ func (c *Cluster) ControlPlanes() []Node {
 	return nodes
 }
 
-// FindNode returns the node with the given address or name, in any letter case.
+// FindNode returns the node with the given name, in any letter case, or either address, in any spelling.
 func (c *Cluster) FindNode(addressOrName string) (Node, bool) {
+	address := CanonicalAddress(addressOrName)
 	for _, n := range c.Nodes {
-		if n.Address == addressOrName || strings.EqualFold(n.Name(), addressOrName) {
+		if n.Address == address || address != "" && n.SecondaryAddress == address || strings.EqualFold(n.Name(), addressOrName) {
 			return n, true
 		}
 	}
@@ -92,7 +93,7 @@ func splitEndpoint(endpoint string) (host, port string) {
 	if host, port, err := net.SplitHostPort(endpoint); err == nil {
 		return host, port
 	}
-	return endpoint, "6443"
+	return CanonicalAddress(endpoint), "6443"
 }
 
 // Node is one machine of the cluster.
@@ -105,8 +106,10 @@ type Node struct {
 	Labels       map[string]string `json:"labels"`
 	Taints       []corev1.Taint    `json:"taints"`
 
-	ManagementState ManagementState `json:"management_state,omitempty"`
-	SSH             NodeSSH         `json:"ssh,omitzero"`
+	// SecondaryAddress is the node's address in the second family of a dual-stack cluster.
+	SecondaryAddress string          `json:"secondary_address,omitempty"`
+	ManagementState  ManagementState `json:"management_state,omitempty"`
+	SSH              NodeSSH         `json:"ssh,omitzero"`
 }
 
 // NodeSSH says how the controller reaches one node, where that differs from the others.
@@ -117,12 +120,12 @@ type NodeSSH struct {
 	KeyFile string `json:"key_file,omitempty"`
 }
 
-// Name returns the name of the Kubernetes Node: the hostname, or else the address.
+// Name returns the name of the Kubernetes Node: the hostname, or else the address, with dashes for colons.
 func (n Node) Name() string {
 	if n.Hostname != "" {
 		return n.Hostname
 	}
-	return n.Address
+	return addressAsName(n.Address)
 }
 
 // ManagementState says whether Slipway acts on a cluster, a node or a component.
@@ -140,16 +143,10 @@ const (
 
 // PodNetwork configures the built-in pod network.
 type PodNetwork struct {
-	Subnet           string `json:"subnet"`
-	NodePrefixLength int    `json:"node_prefix_length,omitempty"`
-}
-
-// NodeBits returns the prefix length of each node's share of the subnet, by default 24.
-func (p PodNetwork) NodeBits() int {
-	if p.NodePrefixLength == 0 {
-		return 24
-	}
-	return p.NodePrefixLength
+	// Subnet has the families of the cluster's ServiceSubnet, in the same order.
+	Subnet               string `json:"subnet"`
+	NodePrefixLength     int    `json:"node_prefix_length,omitempty"`
+	NodePrefixLengthIPv6 int    `json:"node_prefix_length_ipv6,omitempty"`
 }
 
 // Artifacts says where the controller gets programs. At most one field is set;

@@ -2,7 +2,6 @@ package slipway
 
 import (
 	"fmt"
-	"net/netip"
 	"net/url"
 	"path"
 	"regexp"
@@ -39,11 +38,11 @@ func (errs FieldErrors) Error() string {
 // Its messages never quote an argument, an environment value or a file's content.
 func (c *Cluster) Validate() error {
 	var v validator
-	return v.cluster(c, func() []netip.Addr { return v.nodes(c.Nodes, len(c.SSH.ConfigFiles) > 0) })
+	return v.cluster(c, func() []nodeAddress { return v.nodes(c.Nodes, len(c.SSH.ConfigFiles) > 0) })
 }
 
 // cluster checks all that a cluster and a template have in common.
-func (v *validator) cluster(c *Cluster, checkNodes func() []netip.Addr) error {
+func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.line("name", c.Name)
 	v.network(c, checkNodes())
 	for i, key := range c.ControlPlaneTolerations {

@@ -11,20 +11,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// nodes returns the address of each node, or the zero address where it is invalid.
-func (v *validator) nodes(nodes []Node, userOptional bool) []netip.Addr {
+// nodeAddress holds the addresses of one node. Those that are missing or invalid are zero.
+type nodeAddress struct{ primary, secondary netip.Addr }
+
+// nodes returns the addresses of each node.
+func (v *validator) nodes(nodes []Node, userOptional bool) []nodeAddress {
 	if !slices.ContainsFunc(nodes, func(n Node) bool { return n.ControlPlane }) {
 		v.fail("nodes", "needs at least one control plane; set control_plane: true on a node")
 	}
-	addresses := make([]netip.Addr, len(nodes))
+	addresses := make([]nodeAddress, len(nodes))
 	// Commands take either an address or a name, so the two share one space.
 	seen, named := firstUses{}, map[string]string{}
 	for i, n := range nodes {
 		at := item("nodes", i)
-		if addresses[i] = v.hostAddress(at+".address", n.Address); addresses[i].IsValid() {
-			v.unique(at+".address", n.Address, seen)
+		addresses[i].primary = v.ownAddress(at+".address", n.Address, seen)
+		if n.SecondaryAddress != "" {
+			addresses[i].secondary = v.ownAddress(at+".secondary_address", n.SecondaryAddress, seen)
 		}
-		if n.Hostname != "" && n.Hostname != n.Address {
+		if n.Hostname == "" && addresses[i].primary.Is6() && seen[n.Address] == at+".address" {
+			v.unique(at+".address", n.Name(), seen)
+		}
+		if n.Hostname != "" && (n.Hostname != n.Address || addresses[i].primary.Is6()) {
 			v.dnsName(at+".hostname", n.Hostname)
 			name := strings.ToLower(n.Hostname)
 			if first, taken := named[name]; taken {
@@ -37,6 +44,19 @@ func (v *validator) nodes(nodes []Node, userOptional bool) []netip.Addr {
 		v.nodeSettings(at, n, userOptional)
 	}
 	return addresses
+}
+
+// ownAddress checks an address of a node. It is a key in the store, so it has only one spelling.
+func (v *validator) ownAddress(at, text string, seen firstUses) netip.Addr {
+	addr := v.hostAddress(at, text)
+	switch {
+	case !addr.IsValid():
+	case addr.String() != text:
+		v.fail(at, "write %q as %s", text, addr)
+	default:
+		v.unique(at, text, seen)
+	}
+	return addr
 }
 
 func (v *validator) nodeSettings(at string, n Node, userOptional bool) {

@@ -1,6 +1,9 @@
 package slipway
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // RoleLabel names, on a pattern of a sabakan template, the role of the machines that it admits.
 const RoleLabel = "cke.cybozu.com/role"
@@ -9,8 +12,11 @@ const RoleLabel = "cke.cybozu.com/role"
 // without an address, one for control planes and one for each role of worker.
 func (c *Cluster) ValidateTemplate() error {
 	var v validator
-	return v.cluster(c, func() []netip.Addr {
+	return v.cluster(c, func() []nodeAddress {
 		v.patterns(c.Nodes, len(c.ControlPlanes()))
+		if slices.ContainsFunc(c.ServiceSubnets(), func(p netip.Prefix) bool { return p.Addr().Is6() }) {
+			v.fail("service_subnet", "must be one IPv4 subnet in a template, since sabakan supplies only IPv4 addresses")
+		}
 		return nil
 	})
 }
@@ -28,6 +34,9 @@ func (v *validator) patterns(nodes []Node, planes int) {
 		at := item("nodes", i)
 		if n.Address != "" {
 			v.fail(at+".address", "must be left out of a template, since sabakan supplies it")
+		}
+		if n.SecondaryAddress != "" {
+			v.fail(at+".secondary_address", "must be left out of a template, since sabakan supplies only IPv4 addresses")
 		}
 		switch role := n.Labels[RoleLabel]; {
 		case n.ControlPlane || workers == 1:

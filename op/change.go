@@ -46,7 +46,13 @@ func fixedSettings(s *state.State, next *slipway.Cluster) (problems []error) {
 	keep("options.kubelet.config.clusterDomain", now.ClusterDomain(), next.ClusterDomain())
 	if now.PodNetwork != nil && next.PodNetwork != nil {
 		keep("pod_network.subnet", now.PodNetwork.Subnet, next.PodNetwork.Subnet)
-		keep("pod_network.node_prefix_length", fmt.Sprint(now.PodNetwork.NodeBits()), fmt.Sprint(next.PodNetwork.NodeBits()))
+		for _, subnet := range now.PodNetwork.Subnets() {
+			field := "pod_network.node_prefix_length"
+			if subnet.Addr().Is6() {
+				field += "_ipv6"
+			}
+			keep(field, fmt.Sprint(now.PodNetwork.NodeBits(subnet)), fmt.Sprint(next.PodNetwork.NodeBits(subnet)))
+		}
 	}
 	for _, n := range next.Nodes {
 		if m, enrolled := s.Roster[n.Address]; enrolled && m.DetachedAt.IsZero() && m.Node().Name() != n.Name() {

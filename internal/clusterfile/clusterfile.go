@@ -114,6 +114,14 @@ func normalize(c *slipway.Cluster) {
 	if strings.HasPrefix(c.KubernetesVersion, "v1") {
 		c.KubernetesVersion = c.KubernetesVersion[1:]
 	}
+	c.ServiceSubnet = slipway.CanonicalSubnets(c.ServiceSubnet)
+	if c.PodNetwork != nil {
+		c.PodNetwork.Subnet = slipway.CanonicalSubnets(c.PodNetwork.Subnet)
+	}
+	for i := range c.Nodes {
+		n := &c.Nodes[i]
+		n.Address, n.SecondaryAddress = slipway.CanonicalAddress(n.Address), slipway.CanonicalAddress(n.SecondaryAddress)
+	}
 }
 
 // localPaths returns the fields that name a file on the controller's host, and are set.

@@ -5,6 +5,7 @@ package state
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -106,6 +107,9 @@ type Member struct {
 	User      string          `json:"user"`
 	SSH       slipway.NodeSSH `json:"ssh,omitzero"`
 	PodSubnet netip.Prefix    `json:"pod_subnet,omitzero"`
+	// SecondaryAddress and SecondaryPodSubnet are of the second family of a dual-stack cluster.
+	SecondaryAddress   string       `json:"secondary_address,omitempty"`
+	SecondaryPodSubnet netip.Prefix `json:"secondary_pod_subnet,omitzero"`
 	// ControlPlane stays true until the node has been seen without etcd and an API server.
 	ControlPlane bool `json:"control_plane,omitempty"`
 	// DefragmentedAt is when its etcd was last defragmented for tidiness.
@@ -116,7 +120,12 @@ type Member struct {
 
 // Node is the member as a worker's entry in a cluster file.
 func (m Member) Node() slipway.Node {
-	return slipway.Node{Address: m.Address, Hostname: m.Hostname, User: m.User, SSH: m.SSH}
+	return slipway.Node{Address: m.Address, SecondaryAddress: m.SecondaryAddress, Hostname: m.Hostname, User: m.User, SSH: m.SSH}
+}
+
+// PodSubnets returns the pod ranges that the member has been given, that of the primary family first.
+func (m Member) PodSubnets() []netip.Prefix {
+	return slices.DeleteFunc([]netip.Prefix{m.PodSubnet, m.SecondaryPodSubnet}, func(p netip.Prefix) bool { return !p.IsValid() })
 }
 
 // Slot is one service on one node.

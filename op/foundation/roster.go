@@ -1,7 +1,6 @@
 package foundation
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"time"
@@ -24,15 +23,15 @@ func keepRoster(v *plan.View, p *plan.Plan, doubt string) {
 		}
 		member := n.Member
 		member.Address, member.Hostname, member.User, member.DetachedAt = n.Address, n.Hostname, n.User, time.Time{}
-		member.SSH = n.SSH
+		member.SSH, member.SecondaryAddress = n.SSH, n.SecondaryAddress
 		member.ControlPlane = n.ControlPlane || member.ControlPlane && !demoted(v, n)
-		if ranges != nil && (!ranges.subnet.Overlaps(member.PodSubnet) || member.PodSubnet.Bits() != ranges.bits) {
-			var free bool
-			if member.PodSubnet, free = ranges.take(); !free {
+		for i, share := range []*netip.Prefix{&member.PodSubnet, &member.SecondaryPodSubnet}[:len(ranges)] {
+			if !ranges[i].provide(share) {
 				p.Add(plan.Operation{
 					ID: "pod-range/" + n.Address, Name: "roster-update", Summary: "give " + n.Name() + " a pod range", Reason: "it has none", Address: n.Address,
 					Problem: "all ranges of pod_network.subnet are taken, some by nodes that are still leaving; wait for those, or take this node out of the file",
 				})
+				break
 			}
 		}
 		if member != n.Member {
@@ -59,37 +58,53 @@ func demoted(v *plan.View, n *plan.Node) bool {
 	return n.Report() != nil && n.Outlives(service.Etcd, service.APIServer) == "" && etcd.Holds(v, n) == ""
 }
 
-// podRanges hands out the lowest free shares of the pod subnet. The roster holds them, not the Node
+// podRanges hands out the lowest free shares of one pod subnet. The roster holds them, not the Node
 // objects, so that a node's pods keep their addresses when its Node is deleted.
 type podRanges struct {
 	subnet netip.Prefix
 	bits   int
 	taken  map[netip.Prefix]bool
-	next   uint64
+	next   netip.Addr
 }
 
-func newPodRanges(v *plan.View) *podRanges {
+// newPodRanges returns those of each family, the primary one first.
+func newPodRanges(v *plan.View) []*podRanges {
 	network := v.Cluster.PodNetwork
 	if network == nil {
 		return nil
 	}
-	subnet, _ := netip.ParsePrefix(network.Subnet)
-	ranges := &podRanges{subnet: subnet.Masked(), bits: network.NodeBits(), taken: map[netip.Prefix]bool{}}
+	taken := map[netip.Prefix]bool{}
 	for _, member := range v.State.Roster {
-		ranges.taken[member.PodSubnet] = true
+		taken[member.PodSubnet], taken[member.SecondaryPodSubnet] = true, true
+	}
+	var ranges []*podRanges
+	for _, subnet := range network.Subnets() {
+		ranges = append(ranges, &podRanges{subnet: subnet, bits: network.NodeBits(subnet), taken: taken, next: subnet.Addr()})
 	}
 	return ranges
 }
 
-func (r *podRanges) take() (netip.Prefix, bool) {
-	base := r.subnet.Addr().As4()
-	for ; r.next < 1<<(r.bits-r.subnet.Bits()); r.next++ {
-		var address [4]byte
-		binary.BigEndian.PutUint32(address[:], binary.BigEndian.Uint32(base[:])+uint32(r.next<<(32-r.bits)))
-		if candidate := netip.PrefixFrom(netip.AddrFrom4(address), r.bits); !r.taken[candidate] {
-			r.taken[candidate] = true
-			return candidate, true
+// provide replaces a share that is none of this subnet's, and reports false if no other is free.
+func (r *podRanges) provide(share *netip.Prefix) bool {
+	if r.subnet.Overlaps(*share) && share.Bits() == r.bits {
+		return true
+	}
+	for r.subnet.Contains(r.next) {
+		*share = netip.PrefixFrom(r.next, r.bits)
+		if r.next = after(*share); !r.taken[*share] {
+			return true
 		}
 	}
-	return netip.Prefix{}, false
+	*share = netip.Prefix{}
+	return false
+}
+
+// after returns the first address beyond a range.
+func after(p netip.Prefix) netip.Addr {
+	bytes := p.Addr().AsSlice()
+	for bit := p.Bits(); bit < 8*len(bytes); bit++ {
+		bytes[bit/8] |= 0x80 >> (bit % 8)
+	}
+	last, _ := netip.AddrFromSlice(bytes)
+	return last.Next()
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -42,9 +43,10 @@ func Address(n slipway.Node) netip.Addr {
 	return address
 }
 
-// ServiceAddress is the address at an offset into the Service range.
+// ServiceAddress is the address at an offset into the Service range of the primary family.
 func ServiceAddress(serviceSubnet string, offset int) netip.Addr {
-	subnet, _ := netip.ParsePrefix(serviceSubnet)
+	primary, _, _ := strings.Cut(serviceSubnet, ",")
+	subnet, _ := netip.ParsePrefix(primary)
 	address := subnet.Masked().Addr()
 	for range offset {
 		address = address.Next()
