@@ -27,9 +27,6 @@ func TestBastion(t *testing.T) {
 		s.must(err)
 		return string(text)
 	}
-	sshd := func(s *scenario, host, settings string) {
-		s.on(host, "cat > /etc/ssh/sshd_config.d/00-test.conf <<EOF\n"+settings+"\nEOF\nsystemctl reset-failed ssh; systemctl restart ssh")
-	}
 
 	// cp1 takes only an RSA key with SHA-2 signatures. w1 takes only a certificate, on another port.
 	for _, key := range [][2]string{{"rsa", "rsa"}, {"authority", "ed25519"}, {"certified", "ed25519"}} {
@@ -38,9 +35,9 @@ func TestBastion(t *testing.T) {
 	s.run("ssh-keygen", "-q", "-s", file("authority"), "-I", "test", "-n", lab.User, file("certified.pub"))
 	s.on("cp1", "echo '"+read("rsa.pub")+"' > /etc/ssh/keys; chmod 644 /etc/ssh/keys")
 	s.on("w1", "echo '"+read("authority.pub")+"' > /etc/ssh/authority")
-	sshd(s, "cp1", "DisableForwarding yes\nAuthorizedKeysFile /etc/ssh/keys .ssh/authorized_keys\nPubkeyAcceptedAlgorithms rsa-sha2-256,rsa-sha2-512")
-	sshd(s, "w1", "DisableForwarding yes\nPort 2222\nAuthorizedKeysFile none\nTrustedUserCAKeys /etc/ssh/authority")
-	sshd(s, "s1", "MaxStartups 2")
+	s.configureSSHD("cp1", "DisableForwarding yes\nAuthorizedKeysFile /etc/ssh/keys .ssh/authorized_keys\nPubkeyAcceptedAlgorithms rsa-sha2-256,rsa-sha2-512")
+	s.configureSSHD("w1", "DisableForwarding yes\nPort 2222\nAuthorizedKeysFile none\nTrustedUserCAKeys /etc/ssh/authority")
+	s.configureSSHD("s1", "MaxStartups 2")
 	const firewall = `nft -f - <<EOF
 table inet site {
 	chain input {
@@ -101,7 +98,7 @@ EOF`
 	})
 
 	s.step("ssh-key, scp and reset", func(s *scenario) {
-		sshd(s, "cp1", "DisableForwarding yes\nAuthorizedKeysFile /etc/ssh/keys .ssh/authorized_keys")
+		s.configureSSHD("cp1", "DisableForwarding yes\nAuthorizedKeysFile /etc/ssh/keys .ssh/authorized_keys")
 		s.run("ckecli", "ssh-key", "--regenerate", "--yes")
 		s.on("cp1", "rm ~ops/.bashrc") // scp cannot bear start-up files that print.
 		s.run("ckecli", "scp", "cp1:/etc/hostname", file("hostname"))

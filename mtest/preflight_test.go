@@ -34,10 +34,11 @@ EOF
 systemd-run -u containerd -p Type=notify -p Delegate=yes -p KillMode=process containerd`
 
 func TestPreflightAndOddHosts(t *testing.T) {
-	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 1})
+	// w1 is Debian 13, and gets containerd 2 by hand. w2 has Debian 12's containerd 1.6.
+	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 2, Debian12: []string{"cp1", "w2"}, OwnContainerd: []string{"w2"}})
 
 	s.step("plain hosts", func(s *scenario) {
-		s.figure("preflight", func() { s.wantText(s.run("ckecli", "preflight", s.save()), "Checked 2 hosts: 0 errors") })
+		s.figure("preflight", func() { s.wantText(s.run("ckecli", "preflight", s.save()), "Checked 3 hosts: 0 errors") })
 	})
 
 	s.step("every fault is listed, and stops apply", func(s *scenario) {
@@ -77,6 +78,15 @@ func TestPreflightAndOddHosts(t *testing.T) {
 		s.on("w1", "nft delete table inet wall")
 		s.wantNodesReady()
 		s.wantPodsTalk("w1", "cp1")
+	})
+
+	s.step("Debian 12 and 13 mix", func(s *scenario) {
+		for host, want := range map[string][]string{"cp1": {"bookworm", "containerd://2."}, "w1": {"trixie"}, "w2": {"bookworm", "containerd://1.6."}} {
+			node, err := s.api().Nodes().Get(s.Context(), host, metav1.GetOptions{})
+			s.must(err)
+			s.wantText(node.Status.NodeInfo.OSImage+" "+node.Status.NodeInfo.ContainerRuntimeVersion, want...)
+		}
+		s.wantPodsTalk("w1", "w2")
 	})
 
 	s.step("the declared addresses are used", func(s *scenario) {

@@ -42,6 +42,8 @@ func upCommand() *cobra.Command {
 	flags.IntVar(&options.Subnets, "subnets", 1, "number of routed subnets to spread the hosts over")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", lab.DefaultKubernetesVersion, "version for cluster.yml")
 	flags.StringVar(&options.Artifacts, "artifacts", "", "folder of programs for cluster.yml (default: artifacts in the cache)")
+	flags.StringSliceVar(&options.Debian12, "debian12", nil, "`hosts` that run Debian 12 and not 13, such as cp1,w1")
+	flags.StringSliceVar(&options.OwnContainerd, "own-containerd", nil, "`hosts` that run Debian's containerd from the start")
 	return cmd
 }
 

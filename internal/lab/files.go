@@ -57,7 +57,7 @@ func (l *Lab) writeFiles() error {
 	if err != nil {
 		return err
 	}
-	stored, err := json.MarshalIndent(record{recordVersion, l, l.image, l.cgroup}, "", "  ")
+	stored, err := json.MarshalIndent(record{recordVersion, l, l.images, l.cgroup}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ type Lab struct {
 	Artifacts string `json:"artifacts"`
 
 	binary string
-	image  string
+	images map[string]hostImage
 	cgroup cgroup.Group
 }
 
@@ -70,8 +70,8 @@ type Lab struct {
 type record struct {
 	Version int `json:"version"`
 	*Lab
-	Image  string       `json:"image"`
-	Cgroup cgroup.Group `json:"cgroup"`
+	Images map[string]hostImage `json:"images"`
+	Cgroup cgroup.Group         `json:"cgroup"`
 }
 
 // CacheDir returns the folder of host images, artifacts and labs: $CKE_CACHE_DIR, or slipway in the user's cache.
@@ -137,7 +137,7 @@ func (l *Lab) load() error {
 	if stored.Version != recordVersion {
 		return fmt.Errorf("%s has format %d, not %d: use the cke-lab that made it", l.Path(recordFile), stored.Version, recordVersion)
 	}
-	l.image, l.cgroup = stored.Image, stored.Cgroup
+	l.images, l.cgroup = stored.Images, stored.Cgroup
 	return nil
 }
 

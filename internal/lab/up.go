@@ -23,7 +23,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/slipway-k8s/slipway/internal/lab/cgroup"
-	"github.com/slipway-k8s/slipway/internal/lab/image"
 )
 
 // DefaultKubernetesVersion is the version in a lab's cluster.yml unless another is asked for.
@@ -42,6 +41,8 @@ type Options struct {
 	Subnets           int       // Default: 1.
 	KubernetesVersion string    // Default: DefaultKubernetesVersion.
 	Artifacts         string    // Default: artifacts in CacheDir.
+	Debian12          []string  // The hosts that run Debian 12, not 13.
+	OwnContainerd     []string  // The hosts that run Debian's containerd.
 	Progress          io.Writer // Takes progress and warnings. Default: none.
 }
 
@@ -61,7 +62,7 @@ func Up(ctx context.Context, o Options) (*Lab, error) {
 		return nil, errNotRoot
 	}
 	progress := cmp.Or(o.Progress, io.Discard)
-	if l.image, err = image.Ensure(ctx, l.imagesDir(), progress); err != nil {
+	if err := l.ensureImages(ctx, progress); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Dir(l.Dir), 0o755); err != nil {
@@ -89,6 +90,9 @@ func describe(o Options) (*Lab, error) {
 	}
 	o.Subnets = cmp.Or(o.Subnets, 1)
 	l.Hosts, err = planHosts(o)
+	if err == nil {
+		err = l.chooseImages(o)
+	}
 	errs := []error{err}
 	l.KubernetesVersion = strings.TrimPrefix(cmp.Or(o.KubernetesVersion, DefaultKubernetesVersion), "v")
 	if !validVersion.MatchString(l.KubernetesVersion) {

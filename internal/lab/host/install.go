@@ -19,6 +19,7 @@ type Spec struct {
 	Name    string
 	Disk    string // The folder that holds all that the host writes.
 	Image   string
+	System  image.System // What the image holds.
 	Address netip.Prefix
 	Gateway netip.Addr
 	Cgroup  cgroup.Group
@@ -56,11 +57,7 @@ func Install(spec Spec, keys Keys) error {
 		errs = append(errs, os.MkdirAll(filepath.Join(spec.Disk, dir), 0o755))
 	}
 	errs = append(errs, os.Symlink(spec.Image, filepath.Join(spec.Disk, "image")))
-	for _, file := range []struct {
-		path    string
-		mode    os.FileMode
-		content string
-	}{
+	for _, file := range append(systemFiles(spec.System), []diskFile{
 		{"etc/hostname", 0o644, spec.Name + "\n"},
 		{"etc/hosts", 0o644, fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", spec.Address.Addr(), spec.Name)},
 		{"etc/machine-id", 0o444, fmt.Sprintf("%x\n", machineID)},
@@ -68,14 +65,13 @@ func Install(spec Spec, keys Keys) error {
 		{"etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\noptions timeout:1 attempts:1\n", spec.Gateway)},
 		{"etc/ssh/ssh_host_ed25519_key", 0o600, string(keys.HostPrivate)},
 		{"etc/ssh/ssh_host_ed25519_key.pub", 0o644, string(keys.HostPublic)},
-		// All clients share the router's address, so one's penalty would lock out the rest.
-		{"etc/ssh/sshd_config.d/lab.conf", 0o644, "HostKey /etc/ssh/ssh_host_ed25519_key\nPermitRootLogin no\nPasswordAuthentication no\nPerSourcePenalties no\n"},
+		{"etc/ssh/sshd_config.d/lab.conf", 0o644, "HostKey /etc/ssh/ssh_host_ed25519_key\nPermitRootLogin no\nPasswordAuthentication no\n"},
 		{"etc/sudoers.d/" + image.User, 0o440, image.User + " ALL=(ALL:ALL) NOPASSWD: ALL\n"},
 		// Pods ignore a shutdown, and systemd would wait 90 s for them.
 		{"etc/systemd/system.conf.d/lab.conf", 0o644, "[Manager]\nDefaultTimeoutStopSec=5s\n"},
 		{"etc/systemd/journald.conf.d/lab.conf", 0o644, "[Journal]\nReadKMsg=no\nAudit=\nSystemMaxUse=128M\n"},
 		{home + "/.ssh/authorized_keys", 0o600, string(keys.Authorized)},
-	} {
+	}...) {
 		path := filepath.Join(upper, file.path)
 		errs = append(errs, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(file.content), file.mode))
 	}

@@ -1,4 +1,4 @@
-// Package image builds the Debian root folder that all lab hosts share.
+// Package image builds the Debian root folders that lab hosts share.
 // An image is complete or absent, is built once however many ask at a time, and is never changed afterwards.
 package image
 
@@ -27,16 +27,45 @@ const (
 
 const unfinished = "unfinished"
 
-var recipe = []string{
-	"--mode=root", "--variant=minbase", "--format=directory",
-	"--include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,procps,kmod,curl,ca-certificates,busybox-static",
-	fmt.Sprintf(`--customize-hook=chroot "$1" useradd --create-home --shell /bin/bash --password '*' --uid %d %s`, UserID, User),
-	`--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/var/lib/dbus/machine-id`,
-	"trixie",
+// System says what an image holds. The zero value is plain Debian 13.
+type System struct {
+	// Debian12 is the older release, with fish to try as a login shell.
+	Debian12 bool `json:"debian12,omitempty"`
+	// Containerd adds Debian's package of it, which starts at boot.
+	Containerd bool `json:"containerd,omitempty"`
+}
+
+func (s System) String() string {
+	name := "Debian 13"
+	if s.Debian12 {
+		name = "Debian 12"
+	}
+	if s.Containerd {
+		name += " with containerd"
+	}
+	return name
+}
+
+func (s System) recipe() []string {
+	suite := "trixie"
+	packages := "systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,procps,kmod,curl,ca-certificates,busybox-static"
+	if s.Debian12 {
+		suite, packages = "bookworm", packages+",fish"
+	}
+	if s.Containerd {
+		packages += ",containerd"
+	}
+	return []string{
+		"--mode=root", "--variant=minbase", "--format=directory", "--include=" + packages,
+		fmt.Sprintf(`--customize-hook=chroot "$1" useradd --create-home --shell /bin/bash --password '*' --uid %d %s`, UserID, User),
+		`--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/var/lib/dbus/machine-id`,
+		suite,
+	}
 }
 
 // Ensure returns the image's folder beneath dir, and builds it first if it is missing.
-func Ensure(ctx context.Context, dir string, progress io.Writer) (string, error) {
+func Ensure(ctx context.Context, dir string, system System, progress io.Writer) (string, error) {
+	recipe := system.recipe()
 	digest := sha256.Sum256([]byte(strings.Join(recipe, "\n")))
 	path := filepath.Join(dir, fmt.Sprintf("%s-%x", runtime.GOARCH, digest[:6]))
 	if exists(path) {
@@ -45,7 +74,7 @@ func Ensure(ctx context.Context, dir string, progress io.Writer) (string, error)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	_, _ = fmt.Fprintln(progress, "building the host image, which is kept for next time")
+	_, _ = fmt.Fprintf(progress, "building the host image of %s, which is kept for next time\n", system)
 	lock, err := tryLock(dir)
 	for errors.Is(err, unix.EWOULDBLOCK) {
 		select {
@@ -71,7 +100,7 @@ func Ensure(ctx context.Context, dir string, progress io.Writer) (string, error)
 	}
 	defer func() { _ = os.RemoveAll(scratch) }() // Tidy gets another try.
 	target := filepath.Join(scratch, "root")
-	if err := build(ctx, target, scratch); err != nil {
+	if err := build(ctx, recipe, target, scratch); err != nil {
 		return "", err
 	}
 	if err := unix.Syncfs(int(lock.Fd())); err != nil {
@@ -92,7 +121,7 @@ func Tidy(dir string) error {
 	return errors.Join(os.RemoveAll(filepath.Join(dir, unfinished)), lock.Close())
 }
 
-func build(ctx context.Context, target, scratch string) error {
+func build(ctx context.Context, recipe []string, target, scratch string) error {
 	cmd := exec.CommandContext(ctx, "mmdebstrap", recipe...)
 	cmd.Args = append(cmd.Args, target)
 	if mirror := aptMirror(ctx); mirror != "" {
