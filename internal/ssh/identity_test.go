@@ -64,3 +64,27 @@ func TestUserCertificate(t *testing.T) {
 	write(t, s.file("signed"), string(gossh.MarshalAuthorizedKey(&expired)))
 	wantError(t, login(t, d), ErrRefused, "has expired")
 }
+
+func TestKeysUnderAnUndecidedMatchArePassedOver(t *testing.T) {
+	s, key := newServer(t), newKey(t)
+	s.authorized = signerOf(t, key).PublicKey()
+	d := s.start(t).dialer(Options{})
+	writeKey(t, s.file("work"), key, "")
+	write(t, s.file("config"), "Match exec \"test a\"\nIdentityFile ~/.ssh/work\nCertificateFile ~/.ssh/absent")
+	wantError(t, login(t, d), ErrRefused, "id_ed25519")
+
+	write(t, s.file("config"), "Match exec \"test a\"\nIdentitiesOnly yes\nIdentityFile ~/.ssh/absent")
+	serveAgent(t, key)
+	testkit.Must(t, login(t, d))
+}
+
+func TestIdentityFileDoesNotHideTheDefaultKeys(t *testing.T) {
+	s := newServer(t).start(t)
+	writeKey(t, s.file("other"), newKey(t), "")
+	write(t, s.file("config"), "Host *\nIdentityFile ~/.ssh/other")
+	testkit.Must(t, login(t, s.dialer(Options{})))
+	wantError(t, login(t, s.dialer(keyFiles(s.file("other")))), ErrRefused)
+
+	write(t, s.file("config"), "Host *\nIdentityFile ~/.ssh/other\nIdentitiesOnly yes")
+	wantError(t, login(t, s.dialer(Options{})), ErrRefused)
+}
