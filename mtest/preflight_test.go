@@ -15,6 +15,18 @@ import (
 // The kernel is shared, so swap is only a file laid over the host's /proc/swaps, which is what the kubelet reads.
 const pretendSwap = `printf 'Filename Type Size Used Priority\n/swapfile file 1048572 0 -2\n' > /run/swaps; mount --bind /run/swaps /proc/swaps`
 
+const swapAtBoot = `cat > /etc/systemd/system/pretend-swap.service <<EOF
+[Unit]
+DefaultDependencies=no
+Before=sysinit.target
+[Service]
+Type=oneshot
+ExecStart=/bin/sh /usr/local/bin/pretend-swap
+[Install]
+WantedBy=sysinit.target
+EOF
+systemctl enable pretend-swap`
+
 // The second card leads nowhere.
 const defaultRouteElsewhere = `ip link add side0 type veth peer name side1; ip link set side0 up; ip link set side1 up
 	ip address add 192.0.2.7/24 dev side0
@@ -46,8 +58,11 @@ func TestPreflightAndOddHosts(t *testing.T) {
 			mkdir -p /opt/cni; mount -t tmpfs -o noexec none /opt/cni`)
 		s.on("w1", `mkdir /var/lib/kubelet; mount -t tmpfs -o size=8m none /var/lib/kubelet; mv /usr/sbin/iptables /usr/sbin/iptables.away
 			nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; }; add rule inet wall in tcp dport 10250 drop'`)
+		// This is how Debian ships it.
+		s.on("w2", `printf '[plugins."io.containerd.grpc.v1.cri".cni]\nbin_dir = "/usr/lib/cni"\n' >> /etc/containerd/config.toml`)
 		faults := []string{
 			"port 6443/tcp, but sshd listens", "/opt/cni/bin is mounted noexec", "/var/lib/kubelet has 8 MiB free", "iptables is missing",
+			"looks for CNI plugins in /usr/lib/cni",
 			fmt.Sprintf("w1 (%s): reachability: cp1 cannot reach %[1]s on port 10250", s.address("w1")),
 		}
 		text := s.refused("ckecli", "preflight", s.save())
@@ -55,6 +70,7 @@ func TestPreflightAndOddHosts(t *testing.T) {
 		s.wantText(text, faults...)
 		s.wantText(s.refused("ckecli", s.applyArgs()...), faults[0], faults[1], "nothing was changed", "--skip-preflight")
 		s.wantText(s.refused("ckecli", "plan"), "no cluster is stored")
+		s.on("w2", "sed -i s,/usr/lib/cni,/opt/cni/bin, /etc/containerd/config.toml; systemctl restart containerd")
 		s.on("cp1", "systemctl stop squatter; umount /opt/cni")
 		s.on("w1", "umount /var/lib/kubelet; mv /usr/sbin/iptables.away /usr/sbin/iptables")
 		s.wantUntouched("cp1")
@@ -86,7 +102,8 @@ func TestPreflightAndOddHosts(t *testing.T) {
 			s.must(err)
 			s.wantText(node.Status.NodeInfo.OSImage+" "+node.Status.NodeInfo.ContainerRuntimeVersion, want...)
 		}
-		s.wantPodsTalk("w1", "w2")
+		s.run("kubectl", "delete", "deployment", "web", "client", "--cascade=foreground")
+		s.wantPodsTalk("cp1", "w2") // This client's host has only 127.0.0.53.
 	})
 
 	s.step("the declared addresses are used", func(s *scenario) {
@@ -113,6 +130,16 @@ func TestPreflightAndOddHosts(t *testing.T) {
 		if text := s.apply(); strings.Contains(text, "remedy:") {
 			s.Fatalf("a second apply checked the hosts again:\n%s", text)
 		}
+	})
+
+	s.step("swap appears at a reboot", func(s *scenario) {
+		s.on("w2", "cat > /usr/local/bin/pretend-swap <<'EOF'\n"+pretendSwap+"\nEOF\n"+swapAtBoot)
+		s.must(s.lab.Reboot(s.Context(), "w2"))
+		s.wantText(s.on("w2", "cat /proc/swaps"), "/swapfile")
+		s.eventually("the kubelet runs", func() error {
+			_, err := s.tryOn("w2", "curl -fsS http://127.0.0.1:10248/healthz")
+			return err
+		})
 	})
 
 	s.step("forwarding is back after a reboot", func(s *scenario) {

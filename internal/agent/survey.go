@@ -132,7 +132,7 @@ func (m *machine) hostRuntime(ctx context.Context, socket string) *agentapi.Host
 	if m.exists(recordPath(service.Containerd)) || !m.answers(socket) {
 		return nil
 	}
-	found := &agentapi.HostRuntime{LacksCRI: m.lacksCRI(ctx, socket)}
+	found := &agentapi.HostRuntime{LacksCRI: m.lacksCRI(ctx, socket), StrayPluginDir: m.strayPluginDir(ctx)}
 	if version, _ := m.run(ctx, "containerd", "--version"); containerd1.MatchString(version) {
 		if config, err := m.run(ctx, "containerd", "config", "dump"); strings.Contains(config, "SystemdCgroup = true") {
 			found.UntoldDriver = "systemd"

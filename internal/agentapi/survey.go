@@ -72,6 +72,9 @@ type Miss struct {
 
 // HostRuntime is a container runtime that Slipway did not install.
 type HostRuntime struct {
+	// StrayPluginDir is a missing folder in which it looks for CNI plugins, instead of /opt/cni/bin.
+	StrayPluginDir string `json:"stray_plugin_dir,omitempty"`
+
 	LacksCRI bool `json:"lacks_cri,omitempty"`
 	// UntoldDriver is the cgroup driver of a containerd 1, which cannot tell the kubelet.
 	UntoldDriver string `json:"untold_driver,omitempty"`

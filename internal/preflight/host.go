@@ -150,6 +150,10 @@ func (s *subject) runtime() {
 	if theirs == nil {
 		return
 	}
+	if theirs.StrayPluginDir != "" {
+		s.find(Error, "runtime", fmt.Sprintf("set bin_dir = %q in /etc/containerd/config.toml and restart containerd", pluginDir),
+			"the host's containerd looks for CNI plugins in %s, which does not exist, so no pod would get a network", theirs.StrayPluginDir)
+	}
 	if theirs.LacksCRI {
 		s.find(Error, "runtime", `take "cri" out of disabled_plugins in /etc/containerd/config.toml and restart containerd, or uninstall it`,
 			"the host's containerd has its CRI plugin turned off, as Docker's does")

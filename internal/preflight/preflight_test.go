@@ -109,6 +109,7 @@ func TestJudge(t *testing.T) {
 		"no resolver":   {func(w world) { w.report.Host.Nameservers = nil }, "cp1 warning dns"},
 		"firewalld":     {func(w world) { w.facts.Firewalld = true }, "cp1 warning firewall: firewalld"},
 		"ufw":           {func(w world) { w.facts.UFW = true }, "cp1 warning firewall: ufw"},
+		"CNI elsewhere": {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{StrayPluginDir: "/cni"} }, "cp1 error runtime: the host's containerd looks"},
 		"SELinux":       {func(w world) { w.facts.SELinuxEnforcing = true }, "cp1 warning selinux"},
 		"no CRI":        {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{LacksCRI: true} }, "cp1 error runtime"},
 		"containerd 1":  {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{UntoldDriver: "cgroupfs"} }, "cp1 error runtime: the host's containerd 1"},

@@ -20,10 +20,6 @@ const ownContainerd = `version = 2
 sandbox_image = "slipway.invalid/pause:1"
 restrict_oom_score_adj = true
 disable_hugetlb_controller = true
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-SystemdCgroup = true
 `
 
 // systemFiles are those that only some systems take.
