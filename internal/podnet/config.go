@@ -3,7 +3,8 @@
 //
 // Everything follows from the Config alone, so nodes exchange nothing. A pass
 // writes only what differs, and never touches a route, device or table that it
-// did not make. Only IPv4 is supported.
+// did not make. IPv4 and IPv6 are carried apart, each between the nodes'
+// addresses of its own family.
 package podnet
 
 import (
@@ -17,6 +18,7 @@ import (
 const (
 	BridgeName   = "cke0"
 	TunnelName   = "cke-vxlan"
+	Tunnel6Name  = "cke-vxlan6"
 	TableName    = "slipway"
 	ConflistPath = "/etc/cni/net.d/10-slipway.conflist"
 	// TunnelPort is the UDP port of VXLAN.
@@ -31,6 +33,8 @@ type Config struct {
 	Subnet netip.Prefix `json:"subnet"`
 	// Nodes lists every node, this one included.
 	Nodes []Node `json:"nodes"`
+	// Secondary is the same for the other family, in a dual-stack cluster.
+	Secondary *Config `json:"secondary,omitempty"`
 }
 
 // Node says where a node is and which pod addresses it owns.
@@ -41,16 +45,30 @@ type Node struct {
 
 // Validate reports every problem in c.
 func (c Config) Validate() error {
+	err := c.validateFamily()
+	if c.Secondary == nil {
+		return err
+	}
+	if c.Secondary.Secondary != nil || c.Secondary.Subnet.Addr().Is4() == c.Subnet.Addr().Is4() {
+		return errors.Join(err, errors.New("secondary: only one IPv4 and one IPv6 network can be paired"))
+	}
+	if secondary := c.Secondary.validateFamily(); secondary != nil {
+		return errors.Join(err, fmt.Errorf("secondary: %w", secondary))
+	}
+	return err
+}
+
+func (c Config) validateFamily() error {
 	if !isNetwork(c.Subnet) {
-		return fmt.Errorf("subnet: %s is not an IPv4 network of /30 or larger", c.Subnet)
+		return fmt.Errorf("subnet: %s is not a network of four addresses or more", c.Subnet)
 	}
 	var errs []error
 	var subnets []netip.Prefix
 	seen := make(map[netip.Addr]bool, len(c.Nodes))
 	for i, n := range c.Nodes {
 		switch {
-		case !n.Address.Is4():
-			errs = append(errs, fmt.Errorf("nodes[%d].address: %s is not an IPv4 address", i, n.Address))
+		case n.Address.BitLen() != c.Subnet.Addr().BitLen() || n.Address.Is4In6() || n.Address.Zone() != "":
+			errs = append(errs, fmt.Errorf("nodes[%d].address: %s is not an address of the same family as %s", i, n.Address, c.Subnet))
 		case seen[n.Address]:
 			errs = append(errs, fmt.Errorf("nodes[%d].address: %s is listed twice", i, n.Address))
 		case c.Subnet.Contains(n.Address):
@@ -58,7 +76,7 @@ func (c Config) Validate() error {
 		}
 		seen[n.Address] = true
 		if !isNetwork(n.Subnet) || n.Subnet.Bits() < c.Subnet.Bits() || !c.Subnet.Contains(n.Subnet.Addr()) {
-			errs = append(errs, fmt.Errorf("nodes[%d].subnet: %s is not a network of /30 or larger within %s", i, n.Subnet, c.Subnet))
+			errs = append(errs, fmt.Errorf("nodes[%d].subnet: %s is not a network of four addresses or more within %s", i, n.Subnet, c.Subnet))
 			continue
 		}
 		subnets = append(subnets, n.Subnet)
@@ -76,7 +94,15 @@ func (c Config) Validate() error {
 }
 
 func isNetwork(p netip.Prefix) bool {
-	return p.IsValid() && p.Addr().Is4() && p == p.Masked() && p.Bits() <= 30
+	return p.IsValid() && !p.Addr().Is4In6() && p == p.Masked() && p.Bits() <= p.Addr().BitLen()-2
+}
+
+// stacks returns a Config for each family, the primary first.
+func (c Config) stacks() []Config {
+	if c.Secondary == nil {
+		return []Config{c}
+	}
+	return []Config{c, *c.Secondary}
 }
 
 // self returns this node's entry in a valid Config.

@@ -11,19 +11,30 @@ func node(address, subnet string) Node {
 }
 
 func configOf(self Node, nodes ...Node) Config {
-	return Config{Address: self.Address, Subnet: netip.MustParsePrefix("10.64.0.0/10"), Nodes: nodes}
+	pods := "10.64.0.0/10"
+	if self.Address.Is6() {
+		pods = "fd00:64::/48"
+	}
+	return Config{Address: self.Address, Subnet: netip.MustParsePrefix(pods), Nodes: nodes}
+}
+
+func paired(primary, secondary Config) Config {
+	primary.Secondary = &secondary
+	return primary
 }
 
 func TestValidate(t *testing.T) {
 	self := node("192.0.2.1", "10.64.1.0/24")
 	for want, config := range map[string]Config{
-		"not an IPv4 network": {},
+		"is not a network":    {},
 		"not among nodes":     configOf(self),
 		"listed twice":        configOf(self, self, node("192.0.2.1", "10.64.2.0/24")),
-		"not an IPv4 address": configOf(self, self, node("2001:db8::1", "10.64.2.0/24")),
+		"of the same family":  configOf(self, self, node("2001:db8::1", "10.64.2.0/24")),
 		"lies in the pod":     configOf(self, self, node("10.64.9.9", "10.64.2.0/24")),
 		"10.0.0.0/24 is not":  configOf(self, self, node("192.0.2.2", "10.0.0.0/24")),
 		"10.64.2.1/24 is not": configOf(self, self, node("192.0.2.2", "10.64.2.1/24")),
+		"can be paired":       paired(configOf(self, self), configOf(self, self)),
+		"secondary: address:": paired(configOf(self, self), configOf(node("2001:db8::1", "fd00:64::/64"))),
 		"overlap":             configOf(self, self, node("192.0.2.2", "10.64.0.0/16")),
 	} {
 		if err := config.Validate(); err == nil || !strings.Contains(err.Error(), want) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
 )
@@ -34,7 +34,7 @@ const conflistFormat = `{
       "ipam": {
         "type": "host-local",
         "dataDir": %q,
-        "ranges": [[{"subnet": %q}]]
+        "ranges": [%s]
       }
     },
     {
@@ -45,9 +45,13 @@ const conflistFormat = `{
 }
 `
 
-func (n Network) writeConflist(subnet netip.Prefix, mtu int) error {
+func (n Network) writeConflist(config Config, mtu int) error {
+	var ranges []string
+	for _, stack := range config.stacks() {
+		ranges = append(ranges, fmt.Sprintf(`[{"subnet": %q}]`, stack.self().Subnet))
+	}
 	path := n.Root + ConflistPath
-	wanted := fmt.Appendf(nil, conflistFormat, networkName, BridgeName, mtu, n.Root+leasesDir, subnet)
+	wanted := fmt.Appendf(nil, conflistFormat, networkName, BridgeName, mtu, n.Root+leasesDir, strings.Join(ranges, ", "))
 	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, wanted) {
 		return nil
 	}

@@ -55,6 +55,7 @@ func newMachine(t *testing.T) *machine {
 	for _, name := range []string{"ip_forward", "conf/all/rp_filter", "conf/default/rp_filter"} {
 		testkit.Must(t, m.do(func() error { return os.WriteFile("/proc/sys/net/ipv4/"+name, []byte("1"), 0) }))
 	}
+	testkit.Must(t, m.do(func() error { return writeSetting("default/accept_dad", "0") }))
 	testkit.Must(t, m.LinkSetUp(m.link("lo")))
 	return m
 }
@@ -76,7 +77,7 @@ func (m *machine) link(name string) netlink.Link {
 }
 
 func (m *machine) up(name, address string) {
-	testkit.Must(m.t, m.AddrAdd(m.link(name), &netlink.Addr{IPNet: toIPNet(netip.MustParsePrefix(address))}))
+	testkit.Must(m.t, m.AddrAdd(m.link(name), &netlink.Addr{IPNet: toIPNet(netip.MustParsePrefix(address)), Flags: unix.IFA_F_NODAD}))
 	testkit.Must(m.t, m.LinkSetUp(m.link(name)))
 }
 
@@ -96,9 +97,14 @@ func (m *machine) attach(bridge string, address netip.Prefix, mtu int) *machine 
 	veth.PeerName, veth.PeerNamespace = "eth0", netlink.NsFd(guest.ns)
 	testkit.Must(m.t, m.LinkAdd(veth))
 	testkit.Must(m.t, m.LinkSetUp(veth))
-	guest.up("eth0", address.String())
-	testkit.Must(m.t, guest.RouteAdd(&netlink.Route{Gw: address.Masked().Addr().Next().AsSlice()}))
+	guest.join(address)
 	return guest
+}
+
+// join gives eth0 an address, and makes the first of that network the default gateway.
+func (m *machine) join(address netip.Prefix) {
+	m.up("eth0", address.String())
+	testkit.Must(m.t, m.RouteAdd(&netlink.Route{Gw: address.Masked().Addr().Next().AsSlice()}))
 }
 
 // apply returns the log of what Apply changed.
@@ -127,7 +133,7 @@ const payload = 256 << 10
 // serve answers a payload on port 80 with the sender's address.
 func (m *machine) serve() {
 	var listener net.Listener
-	testkit.Must(m.t, m.do(func() (err error) { listener, err = net.Listen("tcp4", ":80"); return err }))
+	testkit.Must(m.t, m.do(func() (err error) { listener, err = net.Listen("tcp", ":80"); return err }))
 	m.t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -147,7 +153,10 @@ func (m *machine) serve() {
 func (m *machine) reaches(address, source string) {
 	m.t.Helper()
 	var conn net.Conn
-	testkit.Must(m.t, m.do(func() (err error) { conn, err = net.DialTimeout("tcp4", address+":80", 20*time.Second); return err }))
+	testkit.Must(m.t, m.do(func() (err error) {
+		conn, err = net.DialTimeout("tcp", net.JoinHostPort(address, "80"), 20*time.Second)
+		return err
+	}))
 	defer func() { _ = conn.Close() }()
 	testkit.Must(m.t, conn.SetDeadline(time.Now().Add(20*time.Second)))
 	_, err := conn.Write(make([]byte, payload))
@@ -159,11 +168,13 @@ func (m *machine) reaches(address, source string) {
 
 // routes maps each destination in the main table to its route.
 func (m *machine) routes() map[string]netlink.Route {
-	list, err := m.RouteList(nil, netlink.FAMILY_V4)
+	list, err := m.RouteList(nil, netlink.FAMILY_ALL)
 	testkit.Must(m.t, err)
 	routes := map[string]netlink.Route{}
 	for _, r := range list {
-		routes[r.Dst.String()] = r
+		if r.Dst != nil && !r.Dst.IP.IsLinkLocalUnicast() { // Those come with the carrier, in their own time.
+			routes[r.Dst.String()] = r
+		}
 	}
 	return routes
 }

@@ -12,15 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Offsets in the IPv4 header.
-const (
-	sourceOffset      = 12
-	destinationOffset = 16
-)
-
-func natChain() *nftables.Chain {
+func (f family) natChain() *nftables.Chain {
 	return &nftables.Chain{
-		Table:   &nftables.Table{Family: nftables.TableFamilyIPv4, Name: TableName},
+		Table:   &nftables.Table{Family: f.table, Name: TableName},
 		Name:    "postrouting",
 		Type:    nftables.ChainTypeNAT,
 		Hooknum: nftables.ChainHookPostrouting,
@@ -30,36 +24,38 @@ func natChain() *nftables.Chain {
 	}
 }
 
-func natRules(pods netip.Prefix) [][]expr.Any {
+func (f family) natRules(pods netip.Prefix) [][]expr.Any {
 	masquerade := []expr.Any{&expr.Masq{FullyRandom: true}}
 	tunnel := make([]byte, unix.IFNAMSIZ)
-	copy(tunnel, TunnelName)
+	copy(tunnel, f.tunnel)
 	return [][]expr.Any{
 		// Nothing outside knows the way back to a pod.
 		slices.Concat(
-			matchAddress(sourceOffset, expr.CmpOpEq, pods),
-			matchAddress(destinationOffset, expr.CmpOpNeq, pods),
-			matchAddress(destinationOffset, expr.CmpOpNeq, netip.MustParsePrefix("224.0.0.0/4")),
+			matchAddress(f.sourceOffset, expr.CmpOpEq, pods),
+			matchAddress(f.destinationOffset, expr.CmpOpNeq, pods),
+			matchAddress(f.destinationOffset, expr.CmpOpNeq, f.multicast),
 			masquerade),
 		// A host picks its source address before a Service's address becomes a
 		// pod's. The answer to that address would bypass the tunnel.
 		slices.Concat(
 			[]expr.Any{&expr.Meta{Key: expr.MetaKeyOIFNAME, Register: 1}, &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: tunnel}},
-			matchAddress(sourceOffset, expr.CmpOpNeq, pods),
+			matchAddress(f.sourceOffset, expr.CmpOpNeq, pods),
 			masquerade),
 	}
 }
 
 func matchAddress(offset uint32, op expr.CmpOp, prefix netip.Prefix) []expr.Any {
+	size := uint32(prefix.Addr().BitLen() / 8)
 	return []expr.Any{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: toIPNet(prefix).Mask, Xor: make([]byte, 4)},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: size, Mask: toIPNet(prefix).Mask, Xor: make([]byte, size)},
 		&expr.Cmp{Op: op, Register: 1, Data: prefix.Addr().AsSlice()},
 	}
 }
 
 func syncMasquerade(pods netip.Prefix, log *slog.Logger) error {
-	conn, chain, rules := new(nftables.Conn), natChain(), natRules(pods)
+	f := familyOf(pods.Addr())
+	conn, chain, rules := new(nftables.Conn), f.natChain(), f.natRules(pods)
 	// A failure to read, as when the table is missing, is mended by writing.
 	if present, err := conn.GetRules(chain.Table, chain); err == nil &&
 		slices.EqualFunc(present, rules, func(r *nftables.Rule, want []expr.Any) bool { return reflect.DeepEqual(r.Exprs, want) }) {
@@ -78,9 +74,17 @@ func syncMasquerade(pods netip.Prefix, log *slog.Logger) error {
 	return nil
 }
 
-func removeMasquerade() error {
+func (f family) removeMasquerade() error {
 	conn := new(nftables.Conn)
-	dropTable(conn, natChain().Table)
+	// Looking first spares a kernel that lacks the family.
+	tables, err := conn.ListTables()
+	if err != nil {
+		return fmt.Errorf("list the nftables tables: %w", err)
+	}
+	if !slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == TableName && t.Family == f.table }) {
+		return nil
+	}
+	dropTable(conn, f.natChain().Table)
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("remove the nftables table %s: %w", TableName, err)
 	}

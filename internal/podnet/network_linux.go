@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 
@@ -20,14 +21,45 @@ func (n Network) Apply(config Config) error {
 	}
 	defer k.Close()
 
-	up, err := k.findUplink(config.Address)
+	// IPv4's forwarding is among the kubelet's settings.
+	if config.carries(ipv6) {
+		if err := k.forwardIPv6(); err != nil {
+			return fmt.Errorf("turn on IPv6 forwarding: %w", err)
+		}
+	}
+	uplinks, mtu, err := k.findUplinks(config)
 	if err != nil {
 		return err
 	}
-	self := config.self()
+	var routes []route
+	var errs []error
+	for i, stack := range config.stacks() {
+		toPeers, err := k.reachPeers(stack, uplinks[i], mtu)
+		if err != nil {
+			return err
+		}
+		routes = append(routes, toPeers...)
+		errs = append(errs, syncMasquerade(stack.Subnet, n.Log))
+	}
+	for _, f := range families {
+		if !config.carries(f) {
+			errs = append(errs, k.removeLink(f.tunnel, "vxlan"), f.removeMasquerade())
+		}
+	}
+	if err := errors.Join(append(errs, k.syncRoutes(routes))...); err != nil {
+		return err
+	}
+	return n.writeConflist(config, mtu)
+}
+
+func (c Config) carries(f family) bool { return c.Secondary != nil || familyOf(c.Address) == f }
+
+// reachPeers returns the routes to the other nodes' pods in one family, and prepares the tunnel that they need.
+func (k kernel) reachPeers(stack Config, up uplink, mtu int) ([]route, error) {
+	self := stack.self()
 	var routes []route
 	var distant []Node
-	for _, peer := range config.Nodes {
+	for _, peer := range stack.Nodes {
 		switch {
 		case peer == self:
 		case up.neighbours.Contains(peer.Address):
@@ -36,17 +68,11 @@ func (n Network) Apply(config Config) error {
 			distant = append(distant, peer)
 		}
 	}
-	// The overhead is left free even without a tunnel: a running pod keeps its
-	// MTU when the first distant node joins.
-	mtu := up.mtu - tunnelOverhead
 	tunnelled, err := k.syncTunnel(self, distant, mtu)
 	if err != nil {
-		return fmt.Errorf("set up %s: %w", TunnelName, err)
+		return nil, fmt.Errorf("set up %s: %w", self.family().tunnel, err)
 	}
-	if err := errors.Join(k.syncRoutes(append(routes, tunnelled...)), syncMasquerade(config.Subnet, n.Log)); err != nil {
-		return err
-	}
-	return n.writeConflist(self.Subnet, mtu)
+	return append(routes, tunnelled...), nil
 }
 
 // Remove takes away all that Apply and the CNI plugins have made of the pod
@@ -58,7 +84,11 @@ func (n Network) Remove() error {
 		return errors.Join(filesErr, err)
 	}
 	defer k.Close()
-	return errors.Join(filesErr, k.syncRoutes(nil), k.removeLink(TunnelName, "vxlan"), k.removeLink(BridgeName, "bridge"), removeMasquerade())
+	errs := []error{filesErr, k.syncRoutes(nil), k.removeLink(BridgeName, "bridge")}
+	for _, f := range families {
+		errs = append(errs, k.removeLink(f.tunnel, "vxlan"), f.removeMasquerade())
+	}
+	return errors.Join(errs...)
 }
 
 // kernel is a netlink connection that logs what it changes.
@@ -92,8 +122,26 @@ type uplink struct {
 	neighbours netip.Prefix
 }
 
+// findUplinks returns the uplink of each stack, and the pods' MTU. A tunnel's overhead is left
+// free even without a tunnel: a running pod keeps its MTU when the first distant node joins.
+func (k kernel) findUplinks(config Config) (uplinks []uplink, mtu int, err error) {
+	mtu, least := math.MaxInt, 0
+	for _, stack := range config.stacks() {
+		up, err := k.findUplink(stack.Address)
+		if err != nil {
+			return nil, 0, err
+		}
+		f := familyOf(stack.Address)
+		uplinks, mtu, least = append(uplinks, up), min(mtu, up.mtu-f.overhead), max(least, f.leastMTU)
+	}
+	if mtu < least {
+		return nil, 0, fmt.Errorf("pods would have an MTU of %d, and need %d: raise the MTU of the nodes' interfaces by %d", mtu, least, least-mtu)
+	}
+	return uplinks, mtu, nil
+}
+
 func (k kernel) findUplink(address netip.Addr) (uplink, error) {
-	addrs, err := dump(func() ([]netlink.Addr, error) { return k.AddrList(nil, netlink.FAMILY_V4) })
+	addrs, err := dump(func() ([]netlink.Addr, error) { return k.AddrList(nil, familyOf(address).number) })
 	if err != nil {
 		return uplink{}, fmt.Errorf("list addresses: %w", err)
 	}
@@ -161,5 +209,5 @@ func toPrefix(n *net.IPNet) netip.Prefix {
 }
 
 func toIPNet(p netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), 32)}
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }

@@ -32,7 +32,9 @@ func (m *machine) addNode(bridge string, n Node) *machine {
 }
 
 // addPod does what the CNI plugins would, going by the conflist.
-func (m *machine) addPod() *machine {
+func (m *machine) addPod() *machine { return m.addPodWithMTU(1450) }
+
+func (m *machine) addPodWithMTU(mtu int) *machine {
 	data, err := os.ReadFile(m.root + ConflistPath)
 	testkit.Must(m.t, err)
 	var conflist struct {
@@ -46,27 +48,33 @@ func (m *machine) addPod() *machine {
 	}
 	testkit.Must(m.t, json.Unmarshal(data, &conflist))
 	plugin := conflist.Plugins[0]
-	if plugin.MTU != 1450 {
-		m.t.Errorf("the MTU is %d, want 1450", plugin.MTU)
+	if plugin.MTU != mtu {
+		m.t.Errorf("the MTU is %d, want %d", plugin.MTU, mtu)
 	}
 	subnet := plugin.IPAM.Ranges[0][0].Subnet
 	gateway := subnet.Addr().Next()
 	m.addBridge(plugin.Bridge, netip.PrefixFrom(gateway, subnet.Bits()).String())
 	pod := m.attach(plugin.Bridge, netip.PrefixFrom(gateway.Next(), subnet.Bits()), plugin.MTU)
+	for _, other := range plugin.IPAM.Ranges[1:] {
+		gateway, bits := other[0].Subnet.Addr().Next(), other[0].Subnet.Bits()
+		m.up(plugin.Bridge, netip.PrefixFrom(gateway, bits).String())
+		pod.join(netip.PrefixFrom(gateway.Next(), bits))
+	}
 	pod.serve()
 	return pod
 }
 
 // addService translates the host's own traffic as kube-proxy does, but does not masquerade.
 func (m *machine) addService(address, endpoint string) {
-	conn := new(nftables.Conn)
-	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "services"})
+	conn, service := new(nftables.Conn), netip.MustParseAddr(address)
+	f := familyOf(service)
+	table := conn.AddTable(&nftables.Table{Family: f.table, Name: "services"})
 	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "output", Type: nftables.ChainTypeNAT,
 		Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest})
 	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: append(
-		matchAddress(destinationOffset, expr.CmpOpEq, netip.MustParsePrefix(address+"/32")),
-		&expr.Immediate{Register: 1, Data: net.ParseIP(endpoint).To4()},
-		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1})})
+		matchAddress(f.destinationOffset, expr.CmpOpEq, netip.PrefixFrom(service, service.BitLen())),
+		&expr.Immediate{Register: 1, Data: netip.MustParseAddr(endpoint).AsSlice()},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(f.table), RegAddrMin: 1})})
 	testkit.Must(m.t, m.do(conn.Flush))
 }
 
@@ -106,8 +114,8 @@ func TestTraffic(t *testing.T) {
 		func() error { return netlink.LinkSetDown(a.link(TunnelName)) },
 		func() error { return netlink.LinkSetMTU(a.link(TunnelName), 600) },
 		func() error { return netlink.LinkSetHardwareAddr(a.link(TunnelName), nodeB.tunnelMAC()) },
-		func() error { conn := new(nftables.Conn); conn.FlushTable(natChain().Table); return conn.Flush() },
-		removeMasquerade,
+		func() error { conn := new(nftables.Conn); conn.FlushTable(ipv4.natChain().Table); return conn.Flush() },
+		ipv4.removeMasquerade,
 	} {
 		testkit.Must(t, a.do(damage))
 		a.converge(configOf(nodeA, nodeA, nodeB, nodeC))

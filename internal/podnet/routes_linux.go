@@ -22,7 +22,7 @@ type route struct {
 // syncRoutes makes the tagged routes equal to wanted. One that fails does not hold up the rest.
 func (k kernel) syncRoutes(wanted []route) error {
 	present, err := dump(func() ([]netlink.Route, error) {
-		return k.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
+		return k.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
 	})
 	if err != nil {
 		return fmt.Errorf("list routes: %w", err)

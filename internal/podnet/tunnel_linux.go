@@ -2,6 +2,7 @@ package podnet
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -11,14 +12,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	tunnelID       = 6443
-	tunnelOverhead = 50 // outer IP, UDP and VXLAN headers, and the inner Ethernet header
-)
+const tunnelID = 6443
 
-// tunnelMAC is locally administered and ends with the node's address.
+func (n Node) family() family { return familyOf(n.Address) }
+
+// tunnelMAC is locally administered. It ends with the node's address or, as IPv6's is too long, with a digest of it.
 func (n Node) tunnelMAC() net.HardwareAddr {
-	return append(net.HardwareAddr{0x0e, 0x6b}, n.Address.AsSlice()...)
+	if n.Address.Is4() {
+		return append(net.HardwareAddr{0x0e, 0x6b}, n.Address.AsSlice()...)
+	}
+	digest := sha256.Sum256(n.Address.AsSlice())
+	return append(net.HardwareAddr{0x0e}, digest[:5]...)
+}
+
+// nextHop stands for the node in others' routes through the tunnel. IPv6's is link-local,
+// since the kernel may refuse one that a route on another link covers.
+func (n Node) nextHop() netip.Addr {
+	if n.Address.Is4() {
+		return n.tunnelAddress()
+	}
+	hop := [16]byte{0xfe, 0x80}
+	copy(hop[10:], n.tunnelMAC())
+	return netip.AddrFrom16(hop)
 }
 
 // tunnelAddress is the first of the node's subnet, which no pod is given. What
@@ -29,75 +44,81 @@ func (n Node) tunnelAddress() netip.Addr { return n.Subnet.Addr() }
 // syncTunnel prepares the VXLAN device for peers and returns the routes through
 // it. Without peers there is no device, and so no open port.
 func (k kernel) syncTunnel(self Node, peers []Node, mtu int) ([]route, error) {
+	f := self.family()
 	if len(peers) == 0 {
-		return nil, k.removeLink(TunnelName, "vxlan")
+		return nil, k.removeLink(f.tunnel, "vxlan")
 	}
 	link, err := k.syncDevice(self, mtu)
 	if err != nil {
 		return nil, err
 	}
-	if err := k.syncAddress(link, netip.PrefixFrom(self.tunnelAddress(), 32)); err != nil {
+	if err := k.syncAddress(link, self.tunnelAddress()); err != nil {
 		return nil, fmt.Errorf("set the address: %w", err)
 	}
 	index := link.Attrs().Index
 	var routes []route
 	var arp, fdb []netlink.Neigh
 	for _, peer := range peers {
-		routes = append(routes, route{to: peer.Subnet, via: peer.tunnelAddress(), from: self.tunnelAddress(), link: index, onLink: true})
-		arp = append(arp, netlink.Neigh{LinkIndex: index, Family: unix.AF_INET, State: netlink.NUD_PERMANENT,
-			IP: peer.tunnelAddress().AsSlice(), HardwareAddr: peer.tunnelMAC()})
+		routes = append(routes, route{to: peer.Subnet, via: peer.nextHop(), from: self.tunnelAddress(), link: index, onLink: f == ipv4})
+		arp = append(arp, netlink.Neigh{LinkIndex: index, Family: f.number, State: netlink.NUD_PERMANENT,
+			IP: peer.nextHop().AsSlice(), HardwareAddr: peer.tunnelMAC()})
 		fdb = append(fdb, netlink.Neigh{LinkIndex: index, Family: unix.AF_BRIDGE, State: netlink.NUD_PERMANENT, Flags: netlink.NTF_SELF,
 			IP: peer.Address.AsSlice(), HardwareAddr: peer.tunnelMAC()})
 	}
 	if err := k.syncNeighbours(index, unix.AF_BRIDGE, fdb); err != nil {
 		return nil, fmt.Errorf("set forwarding entries: %w", err)
 	}
-	if err := k.syncNeighbours(index, unix.AF_INET, arp); err != nil {
-		return nil, fmt.Errorf("set ARP entries: %w", err)
+	if err := k.syncNeighbours(index, f.number, arp); err != nil {
+		return nil, fmt.Errorf("set neighbour entries: %w", err)
 	}
 	return routes, nil
 }
 
 func (k kernel) syncDevice(self Node, mtu int) (netlink.Link, error) {
-	link, err := k.findLink(TunnelName, "vxlan")
+	name := self.family().tunnel
+	link, err := k.findLink(name, "vxlan")
 	if err != nil {
 		return nil, err
 	}
 	if v, ok := link.(*netlink.Vxlan); !ok || v.VxlanId != tunnelID || v.Port != TunnelPort ||
 		toAddr(v.SrcAddr) != self.Address || !bytes.Equal(v.HardwareAddr, self.tunnelMAC()) {
-		if err := k.removeLink(TunnelName, "vxlan"); err != nil {
+		if err := k.removeLink(name, "vxlan"); err != nil {
 			return nil, err
 		}
 		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.MTU, attrs.HardwareAddr = TunnelName, mtu, self.tunnelMAC()
+		attrs.Name, attrs.MTU, attrs.HardwareAddr = name, mtu, self.tunnelMAC()
 		link = &netlink.Vxlan{LinkAttrs: attrs, VxlanId: tunnelID, Port: TunnelPort, SrcAddr: self.Address.AsSlice()}
 		if err := k.LinkAdd(link); err != nil {
 			return nil, fmt.Errorf("create the device (is the vxlan module loaded?): %w", err)
 		}
-		k.log.Info("created a device", "name", TunnelName)
+		k.log.Info("created a device", "name", name)
 	}
 	if link.Attrs().MTU != mtu {
 		if err := k.LinkSetMTU(link, mtu); err != nil {
 			return nil, fmt.Errorf("set the MTU to %d: %w", mtu, err)
 		}
-		k.log.Info("changed the MTU", "name", TunnelName, "mtu", mtu)
+		k.log.Info("changed the MTU", "name", name, "mtu", mtu)
 	}
 	if link.Attrs().Flags&net.FlagUp == 0 {
 		if err := k.LinkSetUp(link); err != nil {
 			return nil, fmt.Errorf("bring the device up (is UDP port %d free?): %w", TunnelPort, err)
 		}
-		k.log.Info("brought a device up", "name", TunnelName)
+		k.log.Info("brought a device up", "name", name)
 	}
 	return link, nil
 }
 
-func (k kernel) syncAddress(link netlink.Link, wanted netip.Prefix) error {
-	present, err := dump(func() ([]netlink.Addr, error) { return k.AddrList(link, netlink.FAMILY_V4) })
+func (k kernel) syncAddress(link netlink.Link, address netip.Addr) error {
+	wanted := netip.PrefixFrom(address, address.BitLen())
+	present, err := dump(func() ([]netlink.Addr, error) { return k.AddrList(link, familyOf(address).number) })
 	if err != nil {
 		return err
 	}
 	found := false
 	for _, a := range present {
+		if address.Is6() && a.IP.IsLinkLocalUnicast() {
+			continue // The kernel's own.
+		}
 		if toPrefix(a.IPNet) == wanted {
 			found = true
 		} else if err := k.AddrDel(link, &a); err != nil {
@@ -107,8 +128,16 @@ func (k kernel) syncAddress(link netlink.Link, wanted netip.Prefix) error {
 	if found {
 		return nil
 	}
-	k.log.Info("setting an address", "name", TunnelName, "address", wanted)
-	return k.AddrAdd(link, &netlink.Addr{IPNet: toIPNet(wanted)})
+	k.log.Info("setting an address", "name", link.Attrs().Name, "address", wanted)
+	add := &netlink.Addr{IPNet: toIPNet(wanted)}
+	if address.Is6() {
+		add.Flags = unix.IFA_F_NODAD // Routes cannot name it as their source while it is tentative.
+	}
+	err = k.AddrAdd(link, add)
+	if errors.Is(err, unix.EACCES) {
+		return fmt.Errorf("%w: set net.ipv6.conf.default.disable_ipv6 to 0, and delete the device", err)
+	}
+	return err
 }
 
 // syncNeighbours makes the device's entries of one family equal to wanted.
