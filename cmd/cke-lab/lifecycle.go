@@ -29,7 +29,7 @@ func upCommand() *cobra.Command {
 			}
 			var summary strings.Builder
 			for _, h := range l.Hosts {
-				fmt.Fprintf(&summary, "  %-4s %-13s %s\n", h.Name, h.Address, h.Role)
+				fmt.Fprintf(&summary, "  %-4s %-13s %s\n", h.Name, h.Role, strings.TrimSpace(h.Address+" "+h.SecondaryAddress))
 			}
 			cmd.PrintErrf("lab %q is up:\n%sits cluster file is %s\n", l.Name, summary.String(), l.Path(lab.ClusterFile))
 			return nil
@@ -40,6 +40,7 @@ func upCommand() *cobra.Command {
 	flags.IntVar(&options.Workers, "workers", 2, "number of workers: w1, w2, ...")
 	flags.IntVar(&options.Spare, "spare", 0, "number of hosts that cluster.yml leaves out: s1, s2, ...")
 	flags.IntVar(&options.Subnets, "subnets", 1, "number of routed subnets to spread the hosts over")
+	flags.StringVar((*string)(&options.IPFamily), "ip-family", string(lab.IPv4), "addresses of the hosts and the cluster: ipv4, ipv6 or dual")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", lab.DefaultKubernetesVersion, "version for cluster.yml")
 	flags.StringVar(&options.Artifacts, "artifacts", "", "folder of programs for cluster.yml (default: artifacts in the cache)")
 	flags.StringSliceVar(&options.Debian12, "debian12", nil, "`hosts` that run Debian 12 and not 13, such as cp1,w1")

@@ -44,8 +44,9 @@ func (l *Lab) writeFiles() error {
 	}
 	err := clusterTemplate.Execute(&cluster, struct {
 		*Lab
-		User, Key, KnownHosts string
-	}{l, User, l.Path(KeyFile), l.Path(KnownHostsFile)})
+		User, Key, KnownHosts    string
+		ServiceSubnet, PodSubnet string
+	}{l, User, l.Path(KeyFile), l.Path(KnownHostsFile), l.perFamily("10.96.0.0/16", "fd00:10:96::/112"), l.perFamily("10.244.0.0/16", "fd00:10:244::/56")})
 	if err != nil {
 		return err
 	}

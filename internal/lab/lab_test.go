@@ -16,18 +16,30 @@ import (
 func TestHostsAreDealtOverSubnets(t *testing.T) {
 	got, err := planHosts(Options{ControlPlanes: 3, Workers: 1, Spare: 1, Subnets: 2})
 	want := []Host{
-		{"cp1", "172.30.1.11", ControlPlane}, {"cp2", "172.30.2.12", ControlPlane}, {"cp3", "172.30.1.13", ControlPlane},
-		{"w1", "172.30.2.101", Worker}, {"s1", "172.30.1.201", Spare},
+		{"cp1", "172.30.1.11", ControlPlane, ""}, {"cp2", "172.30.2.12", ControlPlane, ""}, {"cp3", "172.30.1.13", ControlPlane, ""},
+		{"w1", "172.30.2.101", Worker, ""}, {"s1", "172.30.1.201", Spare, ""},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}
 }
 
+func TestIPFamilies(t *testing.T) {
+	for family, want := range map[IPFamily]Host{
+		IPv6:      {"w1", "fd00:172:30:2::101", Worker, ""},
+		DualStack: {"w1", "172.30.2.101", Worker, "fd00:172:30:2::101"},
+	} {
+		got, err := planHosts(Options{ControlPlanes: 1, Workers: 1, Subnets: 2, IPFamily: family})
+		if err != nil || got[1] != want || got[1].bridge() != "subnet2" {
+			t.Errorf("%s: got %v, %v", family, got, err)
+		}
+	}
+}
+
 func TestBadOptionsAreAllReported(t *testing.T) {
 	t.Setenv("CKE_CACHE_DIR", "/"+strings.Repeat("x", maxDirLength))
-	_, err := describe(Options{Name: "a", Workers: -1, Spare: 51, Subnets: 9, KubernetesVersion: "../1"})
-	for _, want := range []string{"--control-planes", "--workers", "--spare", "--subnets", "--kubernetes-version", "CKE_CACHE_DIR", "cke-lab"} {
+	_, err := describe(Options{Name: "a", Workers: -1, Spare: 51, Subnets: 9, IPFamily: "6", KubernetesVersion: "../1"})
+	for _, want := range []string{"--control-planes", "--workers", "--spare", "--subnets", "--ip-family", "--kubernetes-version", "CKE_CACHE_DIR", "cke-lab"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error does not mention %s: %v", want, err)
 		}

@@ -100,7 +100,7 @@ func (m *machine) state() (current *boot, cut bool) {
 func (m *machine) spec() host.Spec {
 	return host.Spec{
 		Name: m.Name, Disk: filepath.Join(m.lab.Dir, hostsDir, m.Name), Image: m.lab.images[m.Name].Path, System: m.lab.images[m.Name].System,
-		Address: m.prefix(), Gateway: m.Gateway(), Cgroup: m.lab.hostCgroup(m.Name), Console: m.console,
+		Addresses: m.prefixes(), Cgroup: m.lab.hostCgroup(m.Name), Console: m.console,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 
 	"github.com/vishvananda/netlink"
@@ -21,6 +22,9 @@ func buildRouter(hosts []Host) error {
 	for setting, value := range map[string]string{
 		"ipv4/ip_forward":                 "1",
 		"ipv4/icmp_ratemask":              "0", // A wrong address fails at once, every time.
+		"ipv6/conf/all/forwarding":        "1",
+		"ipv6/conf/default/accept_dad":    "0", // Forwarding waits for a link-local address.
+		"ipv6/icmp/ratelimit":             "0",
 		"bridge/bridge-nf-call-iptables":  "0",
 		"bridge/bridge-nf-call-ip6tables": "0",
 	} {
@@ -40,9 +44,10 @@ func buildRouter(hosts []Host) error {
 		if err := netlink.LinkAdd(bridge); err != nil {
 			return err
 		}
-		gateway := &net.IPNet{IP: h.Gateway().AsSlice(), Mask: net.CIDRMask(h.prefix().Bits(), 32)}
-		if err := netlink.AddrAdd(bridge, &netlink.Addr{IPNet: gateway}); err != nil {
-			return err
+		for _, prefix := range h.prefixes() {
+			if err := host.AddAddress(bridge, netip.PrefixFrom(host.Gateway(prefix), prefix.Bits())); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -58,7 +63,7 @@ func addCable(h Host, pid int) error {
 	attrs.Name, attrs.MasterIndex = h.Name, bridge.Attrs().Index
 	cable := netlink.NewVeth(attrs)
 	cable.PeerName, cable.PeerNamespace = host.Interface, netlink.NsPid(pid)
-	cable.PeerHardwareAddr = hardwareAddress(h.prefix().Addr())
+	cable.PeerHardwareAddr = hardwareAddress(h.prefixes()[0].Addr())
 	return netlink.LinkAdd(cable)
 }
 

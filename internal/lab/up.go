@@ -39,6 +39,7 @@ type Options struct {
 	Workers           int       // May be 0.
 	Spare             int       // Hosts that cluster.yml leaves out.
 	Subnets           int       // Default: 1.
+	IPFamily          IPFamily  // Default: IPv4.
 	KubernetesVersion string    // Default: DefaultKubernetesVersion.
 	Artifacts         string    // Default: artifacts in CacheDir.
 	Debian12          []string  // The hosts that run Debian 12, not 13.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"runtime"
 
@@ -69,15 +70,34 @@ func configureNetwork(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	address, err := netlink.ParseAddr(spec.Address.String())
-	if err != nil {
-		return err
-	}
-	if err := netlink.AddrAdd(card, address); err != nil {
-		return err
-	}
 	if err := netlink.LinkSetUp(card); err != nil {
 		return err
 	}
-	return netlink.RouteAdd(&netlink.Route{LinkIndex: card.Attrs().Index, Gw: spec.Gateway.AsSlice()})
+	for _, address := range spec.Addresses {
+		if err := AddAddress(card, address); err != nil {
+			return err
+		}
+		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: card.Attrs().Index, Gw: Gateway(address).AsSlice()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Gateway returns the router's address in a host's network.
+func Gateway(address netip.Prefix) netip.Addr { return address.Masked().Addr().Next() }
+
+// AddAddress gives a link an address that can be used at once.
+func AddAddress(link netlink.Link, prefix netip.Prefix) error {
+	address, err := netlink.ParseAddr(prefix.String())
+	if err != nil {
+		return err
+	}
+	if prefix.Addr().Is6() {
+		address.Flags = unix.IFA_F_NODAD
+	}
+	if err := netlink.AddrAdd(link, address); err != nil {
+		return fmt.Errorf("add the address %s: %w", prefix, err)
+	}
+	return nil
 }

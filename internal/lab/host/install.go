@@ -16,14 +16,13 @@ import (
 
 // Spec describes a host.
 type Spec struct {
-	Name    string
-	Disk    string // The folder that holds all that the host writes.
-	Image   string
-	System  image.System // What the image holds.
-	Address netip.Prefix
-	Gateway netip.Addr
-	Cgroup  cgroup.Group
-	Console string // The terminal that becomes /dev/console.
+	Name      string
+	Disk      string // The folder that holds all that the host writes.
+	Image     string
+	System    image.System   // What the image holds.
+	Addresses []netip.Prefix // One for each family, the primary first.
+	Cgroup    cgroup.Group
+	Console   string // The terminal that becomes /dev/console.
 }
 
 // Keys are the SSH keys that a host is installed with, in OpenSSH's formats.
@@ -59,10 +58,10 @@ func Install(spec Spec, keys Keys) error {
 	errs = append(errs, os.Symlink(spec.Image, filepath.Join(spec.Disk, "image")))
 	for _, file := range append(systemFiles(spec.System), []diskFile{
 		{"etc/hostname", 0o644, spec.Name + "\n"},
-		{"etc/hosts", 0o644, fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", spec.Address.Addr(), spec.Name)},
+		{"etc/hosts", 0o644, fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", spec.Addresses[0].Addr(), spec.Name)},
 		{"etc/machine-id", 0o444, fmt.Sprintf("%x\n", machineID)},
 		// Nothing answers there, but CoreDNS exits if no name server is named.
-		{"etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\noptions timeout:1 attempts:1\n", spec.Gateway)},
+		{"etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\noptions timeout:1 attempts:1\n", Gateway(spec.Addresses[0]))},
 		{"etc/ssh/ssh_host_ed25519_key", 0o600, string(keys.HostPrivate)},
 		{"etc/ssh/ssh_host_ed25519_key.pub", 0o644, string(keys.HostPublic)},
 		{"etc/ssh/sshd_config.d/lab.conf", 0o644, "HostKey /etc/ssh/ssh_host_ed25519_key\nPermitRootLogin no\nPasswordAuthentication no\n"},
