@@ -96,16 +96,6 @@ func TestPreflightAndOddHosts(t *testing.T) {
 		s.wantPodsTalk("w1", "cp1")
 	})
 
-	s.step("Debian 12 and 13 mix", func(s *scenario) {
-		for host, want := range map[string][]string{"cp1": {"bookworm", "containerd://2."}, "w1": {"trixie"}, "w2": {"bookworm", "containerd://1.6."}} {
-			node, err := s.api().Nodes().Get(s.Context(), host, metav1.GetOptions{})
-			s.must(err)
-			s.wantText(node.Status.NodeInfo.OSImage+" "+node.Status.NodeInfo.ContainerRuntimeVersion, want...)
-		}
-		s.run("kubectl", "delete", "deployment", "web", "client", "--cascade=foreground")
-		s.wantPodsTalk("cp1", "w2") // This client's host has only 127.0.0.53.
-	})
-
 	s.step("the declared addresses are used", func(s *scenario) {
 		for _, host := range s.hosts() {
 			node, err := s.api().Nodes().Get(s.Context(), host, metav1.GetOptions{})
@@ -120,6 +110,16 @@ func TestPreflightAndOddHosts(t *testing.T) {
 	s.step("the kubelet follows the host's cgroup driver", func(s *scenario) {
 		s.wantText(s.on("w1", "cat /etc/kubernetes/kubelet/config.yml"), "cgroupfs")
 		s.wantText(s.on("w1", "systemctl list-units --no-legend 'kubepods*' 'cri-containerd-*'"), "kubepods.slice", "cri-containerd-")
+	})
+
+	s.step("Debian 12 and 13 mix", func(s *scenario) {
+		for host, want := range map[string][]string{"cp1": {"bookworm", "containerd://2."}, "w1": {"trixie"}, "w2": {"bookworm", "containerd://1.6."}} {
+			node, err := s.api().Nodes().Get(s.Context(), host, metav1.GetOptions{})
+			s.must(err)
+			s.wantText(node.Status.NodeInfo.OSImage+" "+node.Status.NodeInfo.ContainerRuntimeVersion, want...)
+		}
+		s.run("kubectl", "delete", "deployment", "web", "client", "--cascade=foreground")
+		s.wantPodsTalk("cp1", "w2") // This client's host has only 127.0.0.53.
 	})
 
 	s.step("the cluster's own ports are no finding", func(s *scenario) {
@@ -150,5 +150,15 @@ func TestPreflightAndOddHosts(t *testing.T) {
 			values, err := s.tryOn("cp1", "sysctl -n net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables")
 			return unless(values == "1\n1", "they are %q (%v)", values, err)
 		})
+	})
+
+	s.step("reset ends the pods, and leaves Debian's containerd", func(s *scenario) {
+		s.eventually("w2 runs its pod", func() error {
+			_, err := s.tryOn("w2", "pgrep httpd")
+			return err
+		})
+		s.run("ckecli", "reset", "--yes")
+		s.wantUntouched("cp1")
+		s.on("w2", "systemctl is-active containerd; if pgrep -l 'kube|httpd|containerd-shim'; then exit 1; fi")
 	})
 }
