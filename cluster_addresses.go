@@ -3,6 +3,7 @@ package slipway
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -43,6 +44,11 @@ func ParseSubnets(list string) []netip.Prefix {
 
 // ServiceSubnets returns the Service range of each family of the cluster, the primary one first.
 func (c *Cluster) ServiceSubnets() []netip.Prefix { return ParseSubnets(c.ServiceSubnet) }
+
+// HasIPv6 reports whether the cluster is IPv6-only or dual-stack.
+func (c *Cluster) HasIPv6() bool {
+	return slices.ContainsFunc(c.ServiceSubnets(), func(subnet netip.Prefix) bool { return subnet.Addr().Is6() })
+}
 
 // Subnets returns the pod range of each family of the cluster, the primary one first.
 func (p PodNetwork) Subnets() []netip.Prefix { return ParseSubnets(p.Subnet) }

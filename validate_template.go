@@ -1,10 +1,5 @@
 package slipway
 
-import (
-	"net/netip"
-	"slices"
-)
-
 // RoleLabel names, on a pattern of a sabakan template, the role of the machines that it admits.
 const RoleLabel = "cke.cybozu.com/role"
 
@@ -14,7 +9,7 @@ func (c *Cluster) ValidateTemplate() error {
 	var v validator
 	return v.cluster(c, func() []nodeAddress {
 		v.patterns(c.Nodes, len(c.ControlPlanes()))
-		if slices.ContainsFunc(c.ServiceSubnets(), func(p netip.Prefix) bool { return p.Addr().Is6() }) {
+		if c.HasIPv6() {
 			v.fail("service_subnet", "must be one IPv4 subnet in a template, since sabakan supplies only IPv4 addresses")
 		}
 		return nil

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/eviction"
@@ -80,7 +83,8 @@ func (k *kubernetes) Apply(_ context.Context, ref observed.ObjectRef, manifest [
 	return object, k.write(func() { k.objects[ref.Key()] = object })
 }
 
-func (k *kubernetes) MarkNode(_ context.Context, name, _ string, marks observed.Marks, podCIDR string) error {
+func (k *kubernetes) MarkNode(_ context.Context, name, _ string, marks observed.Marks, podRanges []netip.Prefix) error {
+	podCIDR := strings.Trim(fmt.Sprint(podRanges), "[]") // The model keeps all of them in one field, for scenarios to show.
 	return k.changeNode(name, func(node *observed.KubeNode) { node.Marks, node.PodCIDR = marks, cmp.Or(podCIDR, node.PodCIDR) })
 }
 

@@ -69,6 +69,7 @@ func sshHosts(dialer *ssh.Dialer, nodes []slipway.Node) ([]sshHost, error) {
 
 // findSSHHost finds a node, a bastion, or another machine whose key `ckecli ssh` has pinned.
 func (s *session) findSSHHost(ctx context.Context, dialer *ssh.Dialer, st *state.State, name string) (sshHost, error) {
+	name = slipway.CanonicalAddress(name)
 	node, err := findNode(st, name)
 	if err != nil {
 		hosts, _ := sshHosts(dialer, allNodes(st)) // A node without a route is not what was asked about.

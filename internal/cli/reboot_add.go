@@ -142,11 +142,13 @@ func resolveNodes(cluster *slipway.Cluster, words []string) (addresses []string,
 		known[n.Name()] = n.Address
 	}
 	for _, n := range cluster.Nodes {
-		known[n.Address] = n.Address
+		for _, address := range n.Addresses() {
+			known[address.String()] = n.Address
+		}
 	}
 	var unknown []string
 	for _, word := range words {
-		if address := known[strings.ToLower(word)]; address == "" {
+		if address := known[slipway.CanonicalAddress(strings.ToLower(word))]; address == "" {
 			unknown = append(unknown, word)
 		} else if !taken[address] {
 			addresses, taken[address] = append(addresses, address), true

@@ -51,7 +51,7 @@ func (a *app) repairAdd() *cobra.Command {
 		Use: "add OPERATION MACHINE_TYPE ADDRESS [SERIAL]", Short: "Queue a repair of a node, or of a machine outside the cluster", Args: arguments(3, 4),
 		Example: "  ckecli repair-queue add unreachable ipmi 192.0.2.12",
 		RunE: a.onStore(func(ctx context.Context, s *session, args []string) error {
-			entry := slipway.RepairEntry{Operation: args[0], MachineType: args[1], Address: args[2], Serial: strings.Join(args[3:], "")}
+			entry := slipway.RepairEntry{Operation: args[0], MachineType: args[1], Address: slipway.CanonicalAddress(args[2]), Serial: strings.Join(args[3:], "")}
 			// The address becomes an argument of the operator's commands.
 			if entry.Address == "" || entry.Address[0] == '-' || strings.ContainsFunc(entry.Address, func(r rune) bool { return r <= ' ' }) {
 				return fmt.Errorf("%q is not an address or a host name", entry.Address)

@@ -48,7 +48,7 @@ func (l *logins) add(word string) (user, address string, err error) {
 	if !hostSyntax.MatchString(address) || user == "@" || strings.HasPrefix(user, "-") {
 		return "", "", fmt.Errorf("%q is not [USER@]NODE, with a node's name or an address", word)
 	}
-	target := ssh.Target{Address: address}
+	target := ssh.Target{Address: slipway.CanonicalAddress(address)}
 	if node, err := findNode(l.st, address); err == nil {
 		target = ssh.TargetOf(node)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/vault"
 	"github.com/slipway-k8s/slipway/internal/yamlfile"
@@ -52,10 +53,11 @@ func (a *app) vaultSSHKey() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := authority.SetNodeKey(ctx, *host, key); err != nil {
+		address := slipway.CanonicalAddress(*host)
+		if err := authority.SetNodeKey(ctx, address, key); err != nil {
 			return fmt.Errorf("store %s: %w", args[0], err)
 		}
-		if _, err := netip.ParseAddr(*host); *host != "" && err != nil {
+		if _, err := netip.ParseAddr(address); address != "" && err != nil {
 			s.line(markWarning, "keys are looked up by a node's address, and %s is none, so this key will not be used", *host)
 		}
 		return nil

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/kube/kubetest"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -81,12 +82,12 @@ func TestWithRealAPIServer(t *testing.T) {
 	t.Run("marks", func(t *testing.T) {
 		old := node().ResourceVersion
 		marks := observed.Marks{Labels: map[string]string{"a/b": "c"}, Taints: []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoSchedule}}}
-		testkit.Must(t, c.MarkNode(ctx, "w1", old, marks, "10.1.0.0/24"))
-		testkit.Must(t, c.MarkNode(ctx, "w1", old, observed.Marks{}, ""))
+		testkit.Must(t, c.MarkNode(ctx, "w1", old, marks, slipway.ParseSubnets("10.1.0.0/24,fd00:1::/64")))
+		testkit.Must(t, c.MarkNode(ctx, "w1", old, observed.Marks{}, nil))
 		if n := node(); n.Marks.Labels["a/b"] != "c" || len(n.Marks.Taints) != 1 || n.PodCIDR != "10.1.0.0/24" {
 			t.Fatalf("after a fresh and a stale call: %+v", n)
 		}
-		testkit.Must(t, c.MarkNode(ctx, "w1", node().ResourceVersion, observed.Marks{}, ""))
+		testkit.Must(t, c.MarkNode(ctx, "w1", node().ResourceVersion, observed.Marks{}, nil))
 		if n := node(); len(n.Marks.Labels)+len(n.Marks.Taints) != 0 || n.PodCIDR == "" {
 			t.Fatalf("after clearing: %+v", n)
 		}

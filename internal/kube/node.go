@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -41,9 +42,9 @@ func (c *Client) awaitNodes(ctx context.Context, version string) error {
 	return c.await(ctx, func() bool { return c.nodeFeed.reached(version) })
 }
 
-// MarkNode replaces a Node's marks, and sets its pod range if that is given.
+// MarkNode replaces a Node's marks, and sets its pod ranges if any are given.
 // If the Node is no longer at resourceVersion, it only waits for Observe to show so.
-func (c *Client) MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podCIDR string) error {
+func (c *Client) MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podRanges []netip.Prefix) error {
 	if resourceVersion == "" {
 		return fmt.Errorf("mark Node %s: no resource version is given, so others' marks could be lost", name)
 	}
@@ -54,8 +55,8 @@ func (c *Client) MarkNode(ctx context.Context, name, resourceVersion string, mar
 		assign("/metadata/annotations", marks.Annotations),
 		assign("/spec/taints", marks.Taints),
 	}
-	if podCIDR != "" {
-		assignments = append(assignments, assign("/spec/podCIDR", podCIDR))
+	if len(podRanges) > 0 {
+		assignments = append(assignments, assign("/spec/podCIDR", podRanges[0]), assign("/spec/podCIDRs", podRanges))
 	}
 	err := c.patchNode(ctx, name, resourceVersion, assignments...)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {

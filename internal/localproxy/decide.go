@@ -3,6 +3,7 @@ package localproxy
 import (
 	"encoding/json"
 	"maps"
+	"net/netip"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -91,7 +92,11 @@ func proxy(v *plan.View) rollout.Component {
 	onNode := c.Render
 	c.Render = func(n *plan.Node, s state.Settings) service.Spec {
 		s.Options.Proxy.Config = withoutNodeCIDR(s.Options.Proxy.Config)
-		return onNode(n, s)
+		host := *n
+		if dns.ClusterAddress(v.Cluster).Is6() {
+			host.Address = netip.IPv6Loopback().String() // kube-proxy takes its primary family from this.
+		}
+		return onNode(&host, s)
 	}
 	return c
 }

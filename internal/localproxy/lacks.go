@@ -51,7 +51,11 @@ func findDNSService(ctx context.Context, c *slipway.Cluster, cacheIsUp bool) obs
 		return new(net.Dialer).DialContext(ctx, network, cacheAddress)
 	}}
 	namespace, name, _ := strings.Cut(c.DNSService, "/")
-	found, err := resolver.LookupNetIP(ctx, "ip4", fmt.Sprintf("%s.%s.svc.%s.", name, namespace, strings.TrimSuffix(c.ClusterDomain(), ".")))
+	family := "ip4"
+	if dns.ClusterAddress(c).Is6() {
+		family = "ip6"
+	}
+	found, err := resolver.LookupNetIP(ctx, family, fmt.Sprintf("%s.%s.svc.%s.", name, namespace, strings.TrimSuffix(c.ClusterDomain(), ".")))
 	if answer, ok := errors.AsType[*net.DNSError](err); err != nil && (!ok || !answer.IsNotFound) {
 		return observed.Kube{Unknown: err.Error()}
 	}
@@ -88,9 +92,15 @@ func hostLacks(st *state.State, seen sight, reachesPods bool) (lacks []string) {
 func routeAdvice(st *state.State) string {
 	var commands []string
 	for _, address := range slices.Sorted(maps.Keys(st.Roster)) {
-		if subnet := st.Roster[address].PodSubnet; subnet.IsValid() {
-			commands = append(commands, fmt.Sprintf("ip route add %s via %s", subnet, address))
+		member := st.Roster[address]
+		if !member.PodSubnet.IsValid() {
+			continue
 		}
+		command := fmt.Sprintf("ip route add %s via %s", member.PodSubnet, address)
+		if member.SecondaryPodSubnet.IsValid() {
+			command += fmt.Sprintf("; ip route add %s via %s", member.SecondaryPodSubnet, member.SecondaryAddress)
+		}
+		commands = append(commands, command)
 	}
 	if len(commands) == 0 {
 		return ""

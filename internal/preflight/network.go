@@ -136,9 +136,11 @@ func (seen namesakes) earlier(kind, value string, n slipway.Node) (slipway.Node,
 }
 
 func (s *subject) names(seen namesakes) {
-	if len(s.Facts.Addresses) > 0 && !slices.Contains(s.Facts.Addresses, parts.Address(s.node)) {
-		s.find(Error, "names", "give the node one of those as its address; there must be no NAT between nodes",
-			"%s is on none of the host's interfaces, which have %v", s.node.Address, slices.DeleteFunc(slices.Clone(s.Facts.Addresses), netip.Addr.IsLoopback))
+	for i, address := range s.node.Addresses() {
+		if len(s.Facts.Addresses) > 0 && !slices.Contains(s.Facts.Addresses, address) {
+			s.find(Error, "names", "give the node one of those as its "+[]string{"address", "secondary_address"}[i]+"; there must be no NAT between nodes",
+				"%s is on none of the host's interfaces, which have %v", address, slices.DeleteFunc(slices.Clone(s.Facts.Addresses), netip.Addr.IsLoopback))
+		}
 	}
 	// Containers on one kernel share a boot ID, but not their addresses.
 	if first, found := seen.earlier("boot", s.Report.Host.BootID, s.node); found && slices.Contains(s.Facts.Addresses, parts.Address(first)) {

@@ -115,7 +115,7 @@ var hostSyntax = regexp.MustCompile(`^[0-9A-Za-z_:][0-9A-Za-z_.:-]*$`)
 // route asks only for what h leaves open, so that a doubt about anything else does no harm.
 func (c *hostConfig) route(h hop) *route {
 	r := &route{host: h.Host, user: h.User, port: h.Port, isBastion: h.isBastion}
-	r.host = cmp.Or(c.hostName("hostname", r), r.host)
+	r.host = slipway.CanonicalAddress(cmp.Or(c.hostName("hostname", r), r.host)) // As OpenSSH writes it in known_hosts.
 	r.keyAlias = c.hostName("hostkeyalias", r)
 	if !strings.ContainsAny(r.host, ".:") && len(c.settings["canonicaldomains"]) > 0 {
 		if s := c.first("canonicalizehostname"); s.value != "" && !strings.EqualFold(s.value, "no") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -174,11 +175,11 @@ func (c kubeClient) Apply(_ context.Context, ref observed.ObjectRef, manifest []
 	return object, err
 }
 
-func (c kubeClient) MarkNode(_ context.Context, name, resourceVersion string, marks observed.Marks, podCIDR string) error {
+func (c kubeClient) MarkNode(_ context.Context, name, resourceVersion string, marks observed.Marks, podRanges []netip.Prefix) error {
 	return c.change(action{verb: markNode, node: name}, func() {
 		if n := c.w.kube.node(name); n != nil && n.ResourceVersion == resourceVersion {
-			if n.Marks = marks; podCIDR != "" {
-				n.PodCIDR = podCIDR
+			if n.Marks = marks; len(podRanges) > 0 {
+				n.PodCIDR = podRanges[0].String()
 			}
 			c.w.updated(n)
 		}

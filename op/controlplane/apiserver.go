@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -91,7 +92,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 	serving := service.Certificate{Path: parts.PKI + "/apiserver", CA: service.CAKubernetes, Identity: parts.WithHost(service.Identity{
 		CommonName: "kubernetes", Server: true,
 		DNSNames:  []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + domain},
-		Addresses: []netip.Addr{parts.Loopback, parts.Address(n), parts.ServiceAddress(s.ServiceSubnet, 1)},
+		Addresses: slices.Concat([]netip.Addr{parts.Loopback}, n.Addresses(), []netip.Addr{parts.ServiceAddress(s.ServiceSubnet, 1)}),
 	}, s.APIHost)}
 	toEtcd := parts.ClientCertificate(parts.PKI+"/apiserver-etcd-client", service.CAEtcdClient, "kube-apiserver")
 	toKubelet := parts.ClientCertificate(parts.PKI+"/apiserver-kubelet-client", service.CAKubernetes, "kubernetes")

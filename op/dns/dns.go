@@ -19,6 +19,8 @@ import (
 const (
 	corefile     = parts.ConfigDir + "/Corefile"
 	healthListen = "127.0.0.1:9254"
+	// uniqueLocalRange is to IPv6 what privateRanges are to IPv4.
+	uniqueLocalRange = "fc00::/7"
 )
 
 var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
@@ -53,14 +55,16 @@ func NodeDNS(v *plan.View) rollout.Component {
 }
 
 func nodeCorefile(v *plan.View, n *plan.Node) string {
-	allowed := append([]string{n.Address + "/32"}, privateRanges...)
+	own := parts.Address(n.Node)
+	allowed := append([]string{netip.PrefixFrom(own, own.BitLen()).String()}, privateRanges...)
+	if own.Is6() {
+		allowed = []string{allowed[0], uniqueLocalRange}
+	}
 	proxy := parts.Peek(v.Cluster.Options.Proxy.Config, struct {
 		ClusterCIDR string `json:"clusterCIDR"`
 	}{})
-	for _, text := range append(strings.Split(proxy.ClusterCIDR, ","), v.Wanted.PodSubnet) {
-		if podRange, err := netip.ParsePrefix(text); err == nil {
-			allowed = append(allowed, podRange.Masked().String())
-		}
+	for _, podRange := range slipway.ParseSubnets(proxy.ClusterCIDR + "," + v.Wanted.PodSubnet) {
+		allowed = append(allowed, podRange.String())
 	}
 
 	resolvers := upstreams(v)
@@ -69,7 +73,7 @@ func nodeCorefile(v *plan.View, n *plan.Node) string {
 	}
 	resolvers = slices.DeleteFunc(slices.Clone(resolvers), func(text string) bool {
 		_, err := netip.ParseAddr(text)
-		return err != nil || v.Node(text) != nil
+		return err != nil || v.Node(slipway.CanonicalAddress(text)) != nil
 	})
 	// CoreDNS exits on a forward with no servers. Without one, outside names fail and cluster names work.
 	forward := ""

@@ -18,7 +18,7 @@ const (
 	metricsURL = "http://127.0.0.1:2381"
 )
 
-func peerURL(address string) string { return "https://" + address + ":2380" }
+func peerURL(address string) string { return parts.HTTPS(address, 2380) }
 
 func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 	address, trust := parts.Address(n.Node), s.State.Trust
@@ -31,7 +31,7 @@ func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 	}}
 	clientCA, peerCA := parts.CAFile(pkiDir+"/ca-client.crt", trust, service.CAEtcdClient), parts.CAFile(pkiDir+"/ca-peer.crt", trust, service.CAEtcdPeer)
 	dataDir := path.Join(service.VolumeRoot, volume(s.View))
-	clientURL := fmt.Sprintf("https://%s:%d", n.Address, parts.EtcdPort)
+	clientURL := parts.HTTPS(n.Address, parts.EtcdPort)
 	return service.Spec{
 		Programs: []service.Program{{Name: "etcd"}},
 		User:     "cke-etcd",
@@ -43,7 +43,7 @@ func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 			fmt.Sprintf("--listen-client-urls=%s,https://127.0.0.1:%d", clientURL, parts.EtcdPort),
 			"--advertise-client-urls=" + clientURL,
 			// Where gRPC shares a port with HTTP, a stopping etcd cuts off the requests in flight. Alone, it lets them end.
-			fmt.Sprintf("--listen-client-http-urls=https://%s:%d", n.Address, parts.EtcdHTTPPort),
+			"--listen-client-http-urls=" + parts.HTTPS(n.Address, parts.EtcdHTTPPort),
 			"--listen-metrics-urls=" + metricsURL,
 			"--cert-file=" + serving.Path + ".crt",
 			"--key-file=" + serving.Path + ".key",

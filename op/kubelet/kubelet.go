@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -137,7 +138,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 	// Loopback is left out of its names, or a worker's certificate could stand in for an API server's behind rivers.
 	who := service.Identity{
 		CommonName: "system:node:" + n.Name(), Organization: []string{"system:nodes"},
-		Addresses: []netip.Addr{parts.Address(n.Node)}, Server: true, Client: true,
+		Addresses: n.Addresses(), Server: true, Client: true,
 	}
 	if n.Name() != n.Address {
 		who.DNSNames = []string{n.Name()}
@@ -150,7 +151,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		Programs: []service.Program{{Name: "kubelet"}},
 		Args: []string{
 			"--config=" + kubeletConfig, "--kubeconfig=" + kubeletKubeconfig,
-			"--hostname-override=" + n.Name(), "--node-ip=" + n.Address,
+			"--hostname-override=" + n.Name(), "--node-ip=" + strings.TrimSuffix(n.Address+","+n.SecondaryAddress, ","),
 		},
 		Files: []service.File{
 			parts.CAFile(parts.KubernetesCA, v.State.Trust, service.CAKubernetes),
@@ -163,6 +164,10 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		Modules:      []string{"br_netfilter"},
 		Sysctls:      map[string]string{"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"},
 		Readiness:    health, Liveness: health,
+	}
+	if v.Cluster.HasIPv6() {
+		// IPv6 forwarding is left to the pod network, since it can cost a host the routes that routers advertise.
+		spec.Sysctls["net.bridge.bridge-nf-call-ip6tables"] = "1"
 	}
 	plugins := release.CNIPlugins
 	if s.PodSubnet != "" {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -43,9 +44,9 @@ func reserved(key string) bool {
 func mark(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
 	marks := wantedMarks(v, n, object.Marks)
 	reason := markDifference(object.Marks, marks)
-	podCIDR := ""
-	if object.PodCIDR == "" && n.Member.PodSubnet.IsValid() && v.Cluster.PodNetwork != nil {
-		podCIDR = n.Member.PodSubnet.String()
+	var podRanges []netip.Prefix
+	if object.PodCIDR == "" && v.Cluster.PodNetwork != nil && len(n.Member.PodSubnets()) == len(v.Cluster.PodNetwork.Subnets()) {
+		podRanges = n.Member.PodSubnets()
 		reason = append(reason, "pod range")
 	}
 	if len(reason) == 0 {
@@ -60,7 +61,7 @@ func mark(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
 		}
 	}
 	o.Steps = []plan.Step{{Name: "update-node", Run: func(ctx context.Context, w plan.World) error {
-		return w.Kube.MarkNode(ctx, name, object.ResourceVersion, marks, podCIDR)
+		return w.Kube.MarkNode(ctx, name, object.ResourceVersion, marks, podRanges)
 	}}}
 	p.Add(o)
 }

@@ -5,7 +5,9 @@ package parts
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/slipway-k8s/slipway"
@@ -41,6 +43,11 @@ var Loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 func Address(n slipway.Node) netip.Addr {
 	address, _ := netip.ParseAddr(n.Address)
 	return address
+}
+
+// HTTPS is the URL of a port at an address of either family.
+func HTTPS(address string, port int) string {
+	return "https://" + net.JoinHostPort(address, strconv.Itoa(port))
 }
 
 // ServiceAddress is the address at an offset into the Service range of the primary family.

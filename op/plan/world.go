@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -117,7 +118,7 @@ type Kube interface {
 	// Apply applies a JSON manifest on the server side, as field manager cke, forcing conflicts.
 	Apply(ctx context.Context, ref observed.ObjectRef, manifest []byte) (state.Object, error)
 	// MarkNode replaces a Node's marks, and sets its pod range if that is given. It does nothing if the Node is no longer at resourceVersion.
-	MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podCIDR string) error
+	MarkNode(ctx context.Context, name, resourceVersion string, marks observed.Marks, podRanges []netip.Prefix) error
 	// AwaitNode waits for a Node to exist, and reports whether it does.
 	AwaitNode(ctx context.Context, name string, timeout time.Duration) (bool, error)
 	// AwaitKubelet waits until the node's kubelet renews its Lease and, if ready is set, the Node is Ready.

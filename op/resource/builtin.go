@@ -28,6 +28,8 @@ import (
 type values struct {
 	Corefile, DNSAddress, DNSImage string
 	DNSReplicas                    int
+	// AddressType is the family of the nodes' primary addresses.
+	AddressType string
 	// WithdrawnEtcdAddresses are those of members that are about to reboot.
 	EtcdAddresses, WithdrawnEtcdAddresses []string
 }
@@ -101,7 +103,10 @@ func wait(id, summary, reason, waitsFor string, settling bool) plan.Operation {
 func wanted(v *plan.View) values {
 	w := values{
 		Corefile: dns.ClusterCorefile(v), DNSAddress: dns.ClusterAddress(v.Cluster).String(),
-		DNSImage: runtime.CoreDNSImage(v.Wanted.Versions.CoreDNS), DNSReplicas: min(len(v.Cluster.Nodes), 2),
+		DNSImage: runtime.CoreDNSImage(v.Wanted.Versions.CoreDNS), DNSReplicas: min(len(v.Cluster.Nodes), 2), AddressType: "IPv4",
+	}
+	if dns.ClusterAddress(v.Cluster).Is6() {
+		w.AddressType = "IPv6"
 	}
 	for _, m := range v.Seen.Etcd.Members {
 		if n := v.Node(m.Address); n != nil && n.Rebooting && len(v.Seen.Etcd.Members) > 1 {

@@ -177,7 +177,7 @@ metadata:
   namespace: kube-system
   name: cke-etcd
   labels: {endpointslice.kubernetes.io/managed-by: cke.cybozu.com, kubernetes.io/service-name: cke-etcd}
-addressType: IPv4
+addressType: {{quote .AddressType}}
 endpoints:
 {{- range .EtcdAddresses}}
 - addresses: [{{quote .}}]
