@@ -36,6 +36,10 @@ type Cluster struct {
 	Handover        Handover        `json:"handover,omitzero"`
 	// AllowedNamespaces binds sync, workloads and export. An empty list allows all.
 	AllowedNamespaces []string `json:"allowed_namespaces,omitempty"`
+	// APIExtraNames are further DNS names and addresses for the API servers' certificates.
+	APIExtraNames []string   `json:"api_extra_names,omitempty"`
+	HTTPProxy     *HTTPProxy `json:"http_proxy,omitempty"`
+	Registries    []Registry `json:"registries,omitempty"`
 }
 
 // AllowsNamespace reports whether allowed_namespaces is empty or holds the name.

@@ -15,6 +15,9 @@ import (
 // CheckChange says why next may not replace the stored cluster. Force overrides only what may be meant:
 // the limits on how many nodes go at once, which guard against a truncated file, and a new cgroup driver.
 func CheckChange(s *state.State, next *slipway.Cluster, force bool) error {
+	if err := s.CheckCredentials(next); err != nil {
+		return err
+	}
 	now := s.Cluster
 	if now == nil {
 		return nil

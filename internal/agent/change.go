@@ -168,6 +168,12 @@ func (c *change) planFile(f service.File, secrets map[service.Secret][]byte, acc
 			}
 		}
 	}
+	if f.Template {
+		var err error
+		if content, err = c.fill(f, secrets, &want); err != nil {
+			return err
+		}
+	}
 	if want.Mode == 0 {
 		want.Mode = 0o600
 	}

@@ -59,6 +59,8 @@ type recordedFile struct {
 	Mode   fs.FileMode `json:"mode"`
 	Digest string      `json:"digest"`
 	Owner  owner       `json:"owner,omitzero"`
+	// Template is the digest of the template that the file was made from, if any.
+	Template string `json:"template,omitempty"`
 }
 
 // record returns nil for a service that is not installed. A damaged record reads as a change that

@@ -112,7 +112,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.apply(), a.validate(), a.preflight(), a.plan(), a.status(), a.history(), a.leader(), a.retry(), a.pause(), a.resume(), a.reset(), a.sync(),
 		group("cluster", "Store and read the cluster file", a.clusterSet(), a.clusterGet(), a.clusterHistory(), a.clusterRollback()),
 		group("host-key", "List and accept the SSH host keys of nodes", a.hostKeyList(), a.hostKeyAccept()),
-		a.sshKey(),
+		a.sshKey(), a.credential(),
 		a.ssh(), a.scp(), a.etcd(), a.images(), a.sabakan(),
 		a.vault(), a.ca(),
 		group("kubernetes", "Get credentials for Kubernetes", a.kubernetesIssue()),

@@ -116,7 +116,7 @@ func (u Upkeep) announce(outage string) {
 }
 
 func (a *Authority) readAhead(ctx context.Context, b backend, log *slog.Logger, warn func(string)) error {
-	failures := []error{a.redeposit(ctx, b, log)}
+	failures := []error{a.redeposit(ctx, b, log), a.keepCredentials(ctx, b, log)}
 	own, _ := a.store.SSHKey(ctx)
 	if _, err := a.store.NodeKeys(ctx); a.cipher != nil && (err == nil || own != nil && !isDeposit(own)) {
 		failures = append(failures, a.store.WithKeysLock(ctx, func(ctx context.Context) error { return a.moveLoginKeys(ctx, b, warn) }))

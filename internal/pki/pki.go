@@ -102,6 +102,10 @@ func openKeyFile(ctx context.Context, s *store.Store, keyFile string) (cipher.AE
 
 // Secret unseals a shared secret. Before the keys are made, the error wraps store.ErrNotFound.
 func (a *Authority) Secret(ctx context.Context, name service.Secret) ([]byte, error) {
+	if credential, ok := name.Credential(); ok {
+		_, content, err := a.credential(ctx, credential)
+		return content, err
+	}
 	sealed, err := a.readSealed(ctx, secretName(name))
 	if errors.Is(err, store.ErrNotFound) && name == service.ServiceAccountKey {
 		// With Vault, it is where CKE keeps it.

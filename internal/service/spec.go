@@ -152,6 +152,8 @@ type File struct {
 	Live bool `json:"live,omitempty"`
 	// Private content comes from the user and may be secret, so diffs leave it out.
 	Private bool `json:"private,omitempty"`
+	// Template content has placeholders for logins, which travel beside the Spec. See Fill.
+	Template bool `json:"template,omitempty"`
 }
 
 // CA names a certificate authority.

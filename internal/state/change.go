@@ -14,7 +14,7 @@ import (
 const Prefix = "state/"
 
 // Prefixes begin all keys that Apply takes.
-var Prefixes = []string{Prefix, RebootFolder, RepairFolder, ResourceFolder, ResourceBatchKey, AutoRepairDisabledKey, ConstraintsKey}
+var Prefixes = []string{Prefix, RebootFolder, RepairFolder, ResourceFolder, ResourceBatchKey, AutoRepairDisabledKey, ConstraintsKey, CredentialFolder}
 
 // TrustKey holds the Trust. Besides leaders, `ckecli ca set` and `vault enckey` change it.
 const TrustKey = Prefix + "trust"
@@ -91,6 +91,9 @@ func (s *State) Apply(c Change) error {
 }
 
 func (s *State) apply(c Change) error {
+	if name, found := strings.CutPrefix(c.Key, CredentialFolder); found {
+		return setEntry(&s.Credentials, name, c.Value)
+	}
 	if !strings.HasPrefix(c.Key, Prefix) {
 		return s.applyShared(c)
 	}

@@ -36,6 +36,8 @@ type State struct {
 	ResourceBatch bool
 	Outcomes      map[string]Outcome
 
+	Credentials map[string]Credential
+
 	Reboots            Queue[slipway.RebootEntry]
 	Repairs            Queue[slipway.RepairEntry]
 	AutoRepairDisabled bool
@@ -50,6 +52,7 @@ func (s *State) Clone() *State {
 	c.Settings, c.Pins, c.Roster = maps.Clone(s.Settings), maps.Clone(s.Pins), maps.Clone(s.Roster)
 	c.Attempts, c.Objects = maps.Clone(s.Attempts), maps.Clone(s.Objects)
 	c.Resources, c.Outcomes = maps.Clone(s.Resources), maps.Clone(s.Outcomes)
+	c.Credentials = maps.Clone(s.Credentials)
 	c.Reboots, c.Repairs = s.Reboots.clone(), s.Repairs.clone()
 	return &c
 }
@@ -88,6 +91,8 @@ type Settings struct {
 	ServiceSubnet string           `json:"service_subnet"`
 	PodSubnet     string           `json:"pod_subnet,omitempty"`
 	APIHost       string           `json:"api_host,omitempty"`
+	APIExtraNames []string         `json:"api_extra_names,omitempty"`
+	Pulls         Pulls            `json:"pulls,omitzero"`
 	Logging       slipway.Logging  `json:"logging,omitzero"`
 	Options       slipway.Options  `json:"options"`
 }

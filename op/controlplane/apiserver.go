@@ -94,6 +94,9 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 		DNSNames:  []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + domain},
 		Addresses: slices.Concat([]netip.Addr{parts.Loopback}, n.Addresses(), []netip.Addr{parts.ServiceAddress(s.ServiceSubnet, 1)}),
 	}, s.APIHost)}
+	for _, name := range s.APIExtraNames {
+		serving.Identity = parts.WithHost(serving.Identity, name)
+	}
 	toEtcd := parts.ClientCertificate(parts.PKI+"/apiserver-etcd-client", service.CAEtcdClient, "kube-apiserver")
 	toKubelet := parts.ClientCertificate(parts.PKI+"/apiserver-kubelet-client", service.CAKubernetes, "kubernetes")
 	frontProxy := parts.ClientCertificate(parts.PKI+"/aggregation", service.CAAggregation, "front-proxy-client")

@@ -47,6 +47,7 @@ func wantedSettings(s *state.State, now time.Time) (state.Settings, error) {
 		Generation: newest.Generation, RecordedAt: newest.RecordedAt, Versions: versions,
 		ServiceSubnet: c.ServiceSubnet, APIHost: c.APIEndpointHost(), Logging: c.Logging, Options: c.Options,
 	}
+	wanted.APIExtraNames, wanted.Pulls = c.APIExtraNames, s.WantedPulls()
 	if c.PodNetwork != nil {
 		wanted.PodSubnet = c.PodNetwork.Subnet
 	}

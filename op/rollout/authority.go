@@ -44,6 +44,7 @@ func (r *rollout) noteLateRenewal(s *slot) {
 // secretsOf lists what t's files may be made of. A node that stays on what worked there, or goes back to it, needs the keys from before.
 func (r *rollout) secretsOf(t target) (names []service.Secret) {
 	for _, f := range t.Files {
+		names = append(names, f.Credentials()...)
 		if f.Secret != "" {
 			names = append(names, f.Secret)
 		}
