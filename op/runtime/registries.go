@@ -43,7 +43,7 @@ func WithPulls(v *plan.View) rollout.Component {
 			config.Mode, config.Template = 0o600, true
 		}
 		if s.Pulls.Proxy != nil {
-			spec.Files, spec.LiveEnvFile = append(spec.Files, proxyFile(*s.Pulls.Proxy, direct())), proxyEnv
+			spec.Files, spec.LiveEnvFile = append(spec.Files, proxyFile(s.Pulls, direct())), proxyEnv
 		}
 		return spec
 	}
@@ -58,13 +58,18 @@ func startSettings(p state.Pulls) string {
 		fmt.Fprintf(&b, "\n# http_proxy: %s, credential %q, no_proxy %q\n", proxy.URL, proxy.Credential, proxy.NoProxy)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.ChangedAt)) {
-		fmt.Fprintf(&b, "# credential %s: as of %s\n", name, p.ChangedAt[name].Format(time.RFC3339Nano))
+		b.WriteString(stamp(p, name))
 	}
 	// hosts.toml has no logins, only fixed headers, which are no answer to a registry that hands out tokens.
 	for _, server := range slices.Sorted(maps.Keys(p.Logins)) {
 		fmt.Fprintf(&b, "\n[plugins.\"io.containerd.cri.v1.images\".registry.configs.%q.auth]\nauth = %q\n", server, service.InBase64.Of(p.Logins[server]))
 	}
 	return b.String()
+}
+
+// stamp is a comment that differs for each password, so that no file with the old one passes for current.
+func stamp(p state.Pulls, credential string) string {
+	return fmt.Sprintf("# credential %s: as of %s\n", credential, p.ChangedAt[credential].Format(time.RFC3339Nano))
 }
 
 // hostsFiles gives a folder to each registry that needs one. Validation leaves only text that Go and TOML quote alike.
