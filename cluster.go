@@ -34,6 +34,8 @@ type Cluster struct {
 	ManagementState ManagementState `json:"management_state,omitempty"`
 	Logging         Logging         `json:"logging,omitzero"`
 	Handover        Handover        `json:"handover,omitzero"`
+	// NodeGroups are laid over Options in order, each on the nodes that it matches.
+	NodeGroups []NodeGroup `json:"node_groups,omitempty"`
 	// AllowedNamespaces binds sync, workloads and export. An empty list allows all.
 	AllowedNamespaces []string `json:"allowed_namespaces,omitempty"`
 	// APIExtraNames are further DNS names and addresses for the API servers' certificates.

@@ -57,6 +57,7 @@ func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.managementState("management_state", c.ManagementState)
 	v.logging("logging", c.Logging)
 	v.options(&c.Options)
+	v.nodeGroups(c.NodeGroups)
 	v.reboot(c.Reboot)
 	v.repair(c.Repair)
 	if key := c.Sabakan.SpareNodeTaintKey; key != "" {
@@ -77,11 +78,16 @@ func (c *Cluster) Warnings() []FieldError {
 	if n := len(c.ControlPlanes()); n > 0 && n%2 == 0 {
 		v.fail("nodes", "%d control planes survive no more failures than %d would; use an odd number", n, n-1)
 	}
+	v.emptyGroups(c)
 	return v.errs
 }
 
 // validator collects problems. Its methods take the field's path first.
-type validator struct{ errs FieldErrors }
+type validator struct {
+	errs FieldErrors
+	// writers holds the extra_files seen so far, by path.
+	writers map[string][]placedFile
+}
 
 func (v *validator) fail(at, format string, args ...any) {
 	v.errs = append(v.errs, FieldError{Path: at, Message: fmt.Sprintf(format, args...)})

@@ -25,8 +25,7 @@ func (v *validator) proxyConfig(raw ComponentConfig) {
 	v.oneOf(at+".mode", string(config.Mode), "iptables", "ipvs", "nftables")
 }
 
-func (v *validator) kubeletConfig(raw ComponentConfig) {
-	const at = "options.kubelet.config"
+func (v *validator) kubeletConfig(at string, raw ComponentConfig) {
 	var config kubeletv1beta1.KubeletConfiguration
 	v.config(at, raw, &config,
 		metav1.TypeMeta{APIVersion: kubeletv1beta1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"})

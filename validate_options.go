@@ -46,7 +46,7 @@ func (v *validator) options(o *Options) {
 	v.audit(o.APIServer)
 	v.schedulerConfig(o.Scheduler.Config)
 	v.proxyConfig(o.Proxy.Config)
-	v.kubeletConfig(o.Kubelet.Config)
+	v.kubeletConfig("options.kubelet.config", o.Kubelet.Config)
 	v.taints("options.kubelet.boot_taints", o.Kubelet.BootTaints)
 	v.cniConfFile(o.Kubelet.CNIConfFile)
 	v.absolutePath("options.kubelet.cri_endpoint", o.Kubelet.CRISocket())
@@ -139,6 +139,10 @@ func (v *validator) files(at string, files []ExtraFile, placed map[string]placed
 		if !v.absolutePath(at+".path", f.Path) || !v.unique(at+".path", f.Path, seen) {
 			continue
 		}
+		if v.writers == nil {
+			v.writers = map[string][]placedFile{}
+		}
+		v.writers[f.Path] = append(v.writers[f.Path], placedFile{f, at})
 		switch other, found := placed[f.Path]; {
 		case f.Path == "/":
 			v.fail(at+".path", "must name a file")

@@ -34,9 +34,10 @@ type observer struct {
 	fence  *fence
 	wakeUp chan struct{}
 
-	// looking keeps looks in turn, so that a higher serial is never an older view. It guards last.
+	// looking keeps looks in turn, so that a higher serial is never an older view. It guards last and driver.
 	looking sync.Mutex
 	last    agentwire.Snapshot
+	driver  driverWatch
 
 	mu             sync.Mutex
 	vitals         map[service.Name]*vitals
@@ -174,6 +175,9 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 	report := agentapi.Report{Host: o.host()}
 	if c != nil {
 		report.Claimed, report.Runtime, report.Address = true, c.Runtime, c.Address
+		if c.Runtime == agentapi.RuntimeHost {
+			report.Host.UntoldDriver = o.driver.look(ctx, o.machine, c.CRISocket)
+		}
 	} else {
 		if report.Occupant = o.occupant(); report.Occupant != "" {
 			report.ContainersOfCKE = o.containersOfCKE()

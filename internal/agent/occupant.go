@@ -1,16 +1,10 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"strings"
-	"time"
 )
 
 // occupant gives the evidence that another installer's Kubernetes lives on an unclaimed machine, or is empty.
@@ -57,31 +51,4 @@ func (m *machine) containersOfCKE() (names []string) {
 		}
 	}
 	return names
-}
-
-// lacksCRI reports whether the runtime at a socket says that it does not serve Kubernetes, as Docker's containerd does.
-// The one gRPC call is made by hand, since every service that is a copy of cke-node would carry the library.
-func (m *machine) lacksCRI(ctx context.Context, socket string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", m.at(socket))
-	}}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	defer transport.CloseIdleConnections()
-
-	emptyMessage := bytes.NewReader(make([]byte, 5))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/runtime.v1.RuntimeService/Version", emptyMessage)
-	if err != nil {
-		return false
-	}
-	request.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = response.Body.Close() }()
-	_, _ = io.Copy(io.Discard, response.Body) // Trailers follow the body.
-	const unimplemented = "12"
-	return response.Header.Get("Grpc-Status") == unimplemented || response.Trailer.Get("Grpc-Status") == unimplemented
 }

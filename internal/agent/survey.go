@@ -25,7 +25,6 @@ var (
 	memTotal       = regexp.MustCompile(`(?m)^MemTotal:\s+(\d+) kB`)
 	swapInFstab    = regexp.MustCompile(`(?m)^[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap\b.*`)
 	ufwEnabled     = regexp.MustCompile(`(?m)^ENABLED="?yes`)
-	containerd1    = regexp.MustCompile(`\sv?1\.\d+\.`)
 )
 
 // survey only reads.
@@ -133,12 +132,6 @@ func (m *machine) hostRuntime(ctx context.Context, socket string) *agentapi.Host
 		return nil
 	}
 	found := &agentapi.HostRuntime{LacksCRI: m.lacksCRI(ctx, socket), StrayPluginDir: m.strayPluginDir(ctx)}
-	if version, _ := m.run(ctx, "containerd", "--version"); containerd1.MatchString(version) {
-		if config, err := m.run(ctx, "containerd", "config", "dump"); strings.Contains(config, "SystemdCgroup = true") {
-			found.UntoldDriver = "systemd"
-		} else if err == nil {
-			found.UntoldDriver = "cgroupfs"
-		}
-	}
+	found.UntoldDriver, _ = m.untoldDriver(ctx, socket) // What stays unknown is no finding.
 	return found
 }

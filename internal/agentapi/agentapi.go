@@ -67,6 +67,8 @@ type Host struct {
 	Arch     string `json:"arch"`
 	BootID   string `json:"boot_id"`
 	CgroupV2 bool   `json:"cgroup_v2,omitempty"`
+	// UntoldDriver is the cgroup driver of the host's own runtime, if that cannot tell the kubelet. It is known once the node is claimed.
+	UntoldDriver string `json:"untold_driver,omitempty"`
 	// NoHugetlb means that the kernel offers no hugetlb cgroup controller.
 	NoHugetlb bool `json:"no_hugetlb,omitempty"`
 	// NoSysResource means that root lacks CAP_SYS_RESOURCE, as on a host that is itself a container.

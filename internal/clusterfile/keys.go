@@ -20,10 +20,13 @@ type component struct {
 	onUnknown string // what it does with a key that it does not know
 }
 
+var kubelet = &component{reflect.TypeFor[kubeletv1beta1.KubeletConfiguration](), "the kubelet will ignore it or refuse to start"}
+
 var components = map[reflect.Type]*component{
-	reflect.TypeFor[slipway.KubeletParams]():   {reflect.TypeFor[kubeletv1beta1.KubeletConfiguration](), "the kubelet will ignore it or refuse to start"},
-	reflect.TypeFor[slipway.ProxyParams]():     {reflect.TypeFor[proxyv1alpha1.KubeProxyConfiguration](), "kube-proxy will ignore it or refuse to start"},
-	reflect.TypeFor[slipway.SchedulerParams](): {reflect.TypeFor[schedulerv1.KubeSchedulerConfiguration](), "kube-scheduler will refuse to start"},
+	reflect.TypeFor[slipway.GroupKubeletParams](): kubelet,
+	reflect.TypeFor[slipway.KubeletParams]():      kubelet,
+	reflect.TypeFor[slipway.ProxyParams]():        {reflect.TypeFor[proxyv1alpha1.KubeProxyConfiguration](), "kube-proxy will ignore it or refuse to start"},
+	reflect.TypeFor[slipway.SchedulerParams]():    {reflect.TypeFor[schedulerv1.KubeSchedulerConfiguration](), "kube-scheduler will refuse to start"},
 }
 
 // retiredKeys says what to do about each key of an older CKE.

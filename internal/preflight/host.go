@@ -43,7 +43,7 @@ func (s *subject) system() {
 	} else if version := s.Facts.SystemdVersion; version != 0 && version < oldestSystemd {
 		s.find(Error, "systemd", "use a newer distribution", "systemd is version %d, and the units need %d", version, oldestSystemd)
 	}
-	if s.Facts.Swap && kubeletOf(s.cluster).FailSwapOn {
+	if s.Facts.Swap && kubeletOf(s.cluster, s.node).FailSwapOn {
 		s.find(Error, "swap", "drop failSwapOn from options.kubelet.config, or run `swapoff -a` and take swap out of /etc/fstab",
 			"swap is on, now or after a reboot, and failSwapOn is true")
 	}
@@ -58,7 +58,7 @@ func (s *subject) cgroups() {
 	// From 1.35 on, the kubelet refuses v1 unless told otherwise.
 	versions, _ := release.For(s.cluster.KubernetesVersion) // Validation has checked it.
 	refuses := !strings.HasPrefix(versions.Kubernetes, "1.34.")
-	if chosen := kubeletOf(s.cluster).FailCgroupV1; chosen != nil {
+	if chosen := kubeletOf(s.cluster, s.node).FailCgroupV1; chosen != nil {
 		refuses = *chosen
 	}
 	if refuses && !s.Report.Host.CgroupV2 {
@@ -157,8 +157,8 @@ func (s *subject) runtime() {
 	if theirs.LacksCRI {
 		s.find(Error, "runtime", `take "cri" out of disabled_plugins in /etc/containerd/config.toml and restart containerd, or uninstall it`,
 			"the host's containerd has its CRI plugin turned off, as Docker's does")
-	} else if ours := runtime.CgroupDriver(s.Report.Host, s.cluster.Options.Kubelet); theirs.UntoldDriver != "" && theirs.UntoldDriver != ours {
-		s.find(Error, "runtime", fmt.Sprintf("set options.kubelet.config.cgroupDriver to %s, upgrade to containerd 2, or set SystemdCgroup = %t in /etc/containerd/config.toml and restart it", theirs.UntoldDriver, ours == "systemd"),
-			"the host's containerd 1 uses the cgroup driver %s and cannot tell the kubelet, which would use %s", theirs.UntoldDriver, ours)
+	} else if ours := runtime.ChosenCgroupDriver(s.cluster.Options.Kubelet); ours != "" && theirs.UntoldDriver != "" && theirs.UntoldDriver != ours {
+		s.find(Error, "runtime", fmt.Sprintf("drop cgroupDriver from options.kubelet.config, upgrade to containerd 2, or set SystemdCgroup = %t in /etc/containerd/config.toml and restart it", ours == "systemd"),
+			"the host's containerd 1 uses the cgroup driver %s and cannot tell the kubelet, which is set to use %s", theirs.UntoldDriver, ours)
 	}
 }

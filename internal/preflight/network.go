@@ -34,7 +34,7 @@ func portsOf(c *slipway.Cluster, n slipway.Node) []port {
 	own := parts.Address(n)
 	ports := []port{
 		{service: service.Kubelet, number: kubeletPort},
-		{service: service.Kubelet, number: kubeletOf(c).HealthzPort, on: parts.Loopback},
+		{service: service.Kubelet, number: kubeletOf(c, n).HealthzPort, on: parts.Loopback},
 		{service: service.Rivers, number: parts.RiversPort, on: parts.Loopback},
 		{service: service.NodeDNS, number: 53, on: own},
 		{service: service.NodeDNS, number: 53, on: own, udp: true},

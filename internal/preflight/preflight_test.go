@@ -106,14 +106,19 @@ func TestJudge(t *testing.T) {
 			w.facts.Addresses = append(w.facts.Addresses, netip.MustParseAddr(w1))
 			w.hosts[w1] = w.hosts[cp1]
 		}, "w1 error names: 192.0.2.1 and 192.0.2.3 are the same machine"},
-		"no resolver":   {func(w world) { w.report.Host.Nameservers = nil }, "cp1 warning dns"},
-		"firewalld":     {func(w world) { w.facts.Firewalld = true }, "cp1 warning firewall: firewalld"},
-		"ufw":           {func(w world) { w.facts.UFW = true }, "cp1 warning firewall: ufw"},
+		"no resolver":  {func(w world) { w.report.Host.Nameservers = nil }, "cp1 warning dns"},
+		"firewalld":    {func(w world) { w.facts.Firewalld = true }, "cp1 warning firewall: firewalld"},
+		"ufw":          {func(w world) { w.facts.UFW = true }, "cp1 warning firewall: ufw"},
+		"SELinux":      {func(w world) { w.facts.SELinuxEnforcing = true }, "cp1 warning selinux"},
+		"no CRI":       {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{LacksCRI: true} }, "cp1 error runtime"},
+		"containerd 1": {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{UntoldDriver: "cgroupfs"} }, ""},
+		"containerd 1 and a chosen driver": {func(w world) {
+			w.facts.Runtime, w.Options.Kubelet.Config = &agentapi.HostRuntime{UntoldDriver: "cgroupfs"}, []byte(`{"cgroupDriver":"systemd"}`)
+		}, "cp1 error runtime: the host's containerd 1"},
+		"drivers agree": {func(w world) {
+			w.facts.Runtime, w.Options.Kubelet.Config = &agentapi.HostRuntime{UntoldDriver: "systemd"}, []byte(`{"cgroupDriver":"systemd"}`)
+		}, ""},
 		"CNI elsewhere": {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{StrayPluginDir: "/cni"} }, "cp1 error runtime: the host's containerd looks"},
-		"SELinux":       {func(w world) { w.facts.SELinuxEnforcing = true }, "cp1 warning selinux"},
-		"no CRI":        {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{LacksCRI: true} }, "cp1 error runtime"},
-		"containerd 1":  {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{UntoldDriver: "cgroupfs"} }, "cp1 error runtime: the host's containerd 1"},
-		"drivers agree": {func(w world) { w.facts.Runtime = &agentapi.HostRuntime{UntoldDriver: "systemd"} }, ""},
 	} {
 		w := healthy()
 		c.edit(w)

@@ -73,8 +73,8 @@ type kubeletChoices struct {
 	HealthzPort  uint16 `json:"healthzPort"`
 }
 
-func kubeletOf(c *slipway.Cluster) kubeletChoices {
-	return parts.Peek(c.Options.Kubelet.Config, kubeletChoices{HealthzPort: 10248})
+func kubeletOf(c *slipway.Cluster, n slipway.Node) kubeletChoices {
+	return parts.Peek(c.OptionsOf(n).Kubelet.Config, kubeletChoices{HealthzPort: 10248})
 }
 
 func proxyPrograms(c *slipway.Cluster) []string {

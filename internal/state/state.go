@@ -95,6 +95,16 @@ type Settings struct {
 	Pulls         Pulls            `json:"pulls,omitzero"`
 	Logging       slipway.Logging  `json:"logging,omitzero"`
 	Options       slipway.Options  `json:"options"`
+	// Memberships are recorded beside the groups, so that a node can also go back from a new label.
+	NodeGroups  []slipway.NodeGroup `json:"node_groups,omitempty"`
+	Memberships []Membership        `json:"memberships,omitempty"`
+}
+
+// Membership lists the nodes that are in just these groups.
+type Membership struct {
+	// Groups holds rising indexes into Settings.NodeGroups.
+	Groups    []int    `json:"groups"`
+	Addresses []string `json:"addresses"`
 }
 
 // Bootstrap is the one creation of the cluster's etcd. No API server starts before it is Done.

@@ -45,9 +45,10 @@ func Kubelet(v *plan.View) rollout.Component {
 	}
 	return rollout.Component{
 		Name: service.Kubelet, Phase: slipway.PhaseK8sStart, Klog: true, ConfigPath: kubeletConfig,
-		Defers: !v.Cluster.Options.Kubelet.InPlaceUpdate,
-		Params: func(o slipway.Options) slipway.ServiceParams { return o.Kubelet.ServiceParams },
-		Render: func(n *plan.Node, s state.Settings) service.Spec { return kubeletSpec(v, n, s) },
+		Defers:      !v.Cluster.Options.Kubelet.InPlaceUpdate,
+		Params:      func(o slipway.Options) slipway.ServiceParams { return o.Kubelet.ServiceParams },
+		GroupParams: func(g slipway.NodeGroup) slipway.GroupKubeletParams { return g.Kubelet },
+		Render:      func(n *plan.Node, s state.Settings) service.Spec { return kubeletSpec(v, n, s) },
 		Placement: func(n *plan.Node) rollout.Placement {
 			if n.Leaving && !n.Member.DetachedAt.IsZero() {
 				// It would register again, perhaps under a name that now belongs to another machine.

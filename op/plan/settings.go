@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/release"
-	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
@@ -48,6 +47,7 @@ func wantedSettings(s *state.State, now time.Time) (state.Settings, error) {
 		ServiceSubnet: c.ServiceSubnet, APIHost: c.APIEndpointHost(), Logging: c.Logging, Options: c.Options,
 	}
 	wanted.APIExtraNames, wanted.Pulls = c.APIExtraNames, s.WantedPulls()
+	wanted.NodeGroups, wanted.Memberships = c.NodeGroups, memberships(c)
 	if c.PodNetwork != nil {
 		wanted.PodSubnet = c.PodNetwork.Subnet
 	}
@@ -68,16 +68,4 @@ func SameJSON[T any](a, b T) bool {
 func (v *View) Recorded() bool {
 	_, recorded := v.State.Settings[v.Wanted.Generation]
 	return recorded
-}
-
-// Settings returns what a generation stands for. One that the store lacks, as after a restore, counts as the wanted one.
-func (v *View) Settings(g service.Generation) state.Settings {
-	settings, known := v.State.Settings[g.Number]
-	if !known {
-		settings = v.Wanted
-	}
-	if kept, known := v.State.Settings[g.Kept]; known {
-		settings.Options.Kubelet, settings.Logging = kept.Options.Kubelet, kept.Logging
-	}
-	return settings
 }

@@ -37,6 +37,8 @@ type View struct {
 	ControlPlanes, Hosts []*Node
 
 	byAddress map[string]*Node
+	// groupings is filled as generations are rendered, so only one goroutine may decide on a View.
+	groupings map[int64]map[string]*grouping
 }
 
 // Node is one machine: what is wanted of it, what is recorded, and what was seen.

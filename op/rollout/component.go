@@ -41,6 +41,8 @@ type Component struct {
 	Phase slipway.Phase
 	// Params picks the user's parameters, which Decide adds to what Render returns.
 	Params func(slipway.Options) slipway.ServiceParams
+	// GroupParams picks what a node group sets for the component, so that the plan can name the group.
+	GroupParams func(slipway.NodeGroup) slipway.GroupKubeletParams
 	// Klog says that the program takes --v and --vmodule.
 	Klog bool
 	// ConfigPath is the JSON file that the status shows as the service's configuration.

@@ -28,9 +28,11 @@ func (r *rollout) noteDeferred(s *slot) {
 	if s.want.Generation.Kept == 0 {
 		return
 	}
-	o := r.operation(s, "update", "restart", fmt.Sprintf("its settings are those of generation %d, and in_place_update is false", s.want.Generation.Kept))
+	wanted := service.Generation{Number: r.Wanted.Generation}
+	groups := r.groupChange(s.Node, s.want.Generation, wanted)
+	o := r.operation(s, "update", "restart", fmt.Sprintf("its settings are those of generation %d, and in_place_update is false%s", s.want.Generation.Kept, groups))
 	o.ID += "/update"
 	o.Deferred, o.WaitsFor = true, "its next stop, or a reboot"
-	o.Diff = r.diffOnce(s.want.Spec, r.render(s.Node, service.Generation{Number: r.Wanted.Generation}).Spec)
+	o.Diff = r.diffOnce(groups, s.want.Spec, r.render(s.Node, wanted).Spec)
 	r.plan.Add(o)
 }

@@ -66,12 +66,12 @@ func hideSecrets(args []string) []string {
 	return shown
 }
 
-// diffOnce shows a change for the first node that it concerns.
-func (r *rollout) diffOnce(from, to service.Spec) string {
-	if r.showedDiff {
+// diffOnce shows a change for the first node that it concerns, and again where node groups make it another.
+func (r *rollout) diffOnce(groupChange string, from, to service.Spec) string {
+	if r.showedDiff[groupChange] {
 		return ""
 	}
-	r.showedDiff = true
+	r.showedDiff[groupChange] = true
 	unified := string(diff.Diff("now", []byte(specText(from, from)), "wanted", []byte(specText(to, from))))
 	if _, hunks, found := strings.Cut(unified, "\n@@"); found {
 		return "@@" + hunks

@@ -73,12 +73,13 @@ func (r *rollout) install(s *slot, t target) {
 // update moves a node to the wanted generation, and reports whether that can begin now.
 func (r *rollout) update(s *slot, t turn) bool {
 	from := r.render(s.Node, s.have.Proven)
-	o := r.operation(s, "update", "restart", changeReason(s, from))
+	groups := r.groupChange(s.Node, s.have.Proven, s.want.Generation)
+	o := r.operation(s, "update", "restart", changeReason(s, from)+groups)
 	if r.onPreviousKeys(s) {
 		o.Reason = "the keys for Secrets have changed"
 	}
 	o.ID += "/update"
-	o.Diff = r.diffOnce(from.Spec, s.want.Spec)
+	o.Diff = r.diffOnce(groups, from.Spec, s.want.Spec)
 	if r.halts(s.attempt) {
 		o.Problem = fmt.Sprintf("generation %d failed: %s; the rollout is halted until the file changes or `ckecli retry` is run", s.attempt.Target, s.attempt.Error)
 		o.Log = s.attempt.Log

@@ -29,7 +29,7 @@ func (t target) orProven(have service.Status) target {
 
 // render completes the component's own Spec with program digests and the user's parameters.
 func (r *rollout) render(n *plan.Node, g service.Generation) target {
-	settings := r.Settings(g)
+	settings := r.Settings(n, g)
 	spec := r.Render(n, settings)
 	spec.Name, spec.Generation = r.Name, g
 	for i, p := range spec.Programs {

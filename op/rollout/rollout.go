@@ -19,7 +19,7 @@ type rollout struct {
 	// halt is the failure that stops the rollout, if there is one.
 	halt *state.Attempt
 	// showedDiff keeps a fleet's plan from holding the same diff thousands of times.
-	showedDiff bool
+	showedDiff map[string]bool
 }
 
 // slot is the component on one known node.
@@ -36,7 +36,7 @@ type slot struct {
 
 // Decide adds the operations that one component needs on all nodes.
 func Decide(v *plan.View, p *plan.Plan, c Component) {
-	r := &rollout{View: v, Component: c, plan: p}
+	r := &rollout{View: v, Component: c, plan: p, showedDiff: map[string]bool{}}
 	var slots, behind []*slot
 	var lost []*plan.Node
 	for _, n := range v.Nodes {

@@ -41,12 +41,13 @@ func Needs(n *plan.Node) string {
 	return n.Needs(service.Containerd)
 }
 
-// CgroupDriver is the user's choice, or else systemd on cgroup v2. On v1, cgroupfs starts pods more reliably.
+// CgroupDriver is the user's choice, or that of the host's own containerd 1, or else systemd on cgroup v2.
+// On v1, cgroupfs starts pods more reliably.
 func CgroupDriver(host agentapi.Host, kubelet slipway.KubeletParams) string {
 	if host.CgroupV2 {
-		return cmp.Or(ChosenCgroupDriver(kubelet), "systemd")
+		return cmp.Or(ChosenCgroupDriver(kubelet), host.UntoldDriver, "systemd")
 	}
-	return cmp.Or(ChosenCgroupDriver(kubelet), "cgroupfs")
+	return cmp.Or(ChosenCgroupDriver(kubelet), host.UntoldDriver, "cgroupfs")
 }
 
 // ChosenCgroupDriver is empty unless the user's kubelet configuration names one.
@@ -61,6 +62,9 @@ func Containerd(*plan.View) rollout.Component {
 	return rollout.Component{
 		Name: service.Containerd, Phase: slipway.PhaseK8sStart,
 		Params: func(o slipway.Options) slipway.ServiceParams { return o.Containerd },
+		GroupParams: func(g slipway.NodeGroup) slipway.GroupKubeletParams {
+			return slipway.GroupKubeletParams{GroupParams: g.Containerd}
+		},
 		Render: func(n *plan.Node, s state.Settings) service.Spec {
 			return containerdSpec(n.Report().Host, s.Options.Kubelet)
 		},
