@@ -66,6 +66,10 @@ func Kubelet(v *plan.View) rollout.Component {
 			}
 			return cmp.Or(n.Needs(local...), v.NeedsAPI(), namesakes[n.Name()])
 		},
+		// A kubelet that starts while containerd restarts would exit, and its settings would get the blame.
+		Guard: func(n *plan.Node) rollout.Guard {
+			return rollout.Guard{Claims: []plan.Claim{plan.ServiceClaim(service.Containerd, n.Address)}}
+		},
 		// kubelet's own health check passes even if it cannot reach the API server.
 		Verify: func(n *plan.Node) []plan.Step {
 			name, wasReady := n.Name(), v.Seen.Kube.Nodes[n.Name()].Ready
