@@ -73,11 +73,16 @@ func (s *scenario) startSharingPod(name, host string, propagation corev1.MountPr
 
 func TestNodeGroupsAndRuntimes(t *testing.T) {
 	const dropIn = "/etc/containerd/conf.d/50-mine.toml"
-	// w1 has containerd 1.6 with the systemd driver, where Slipway would choose cgroupfs on cgroup v1.
-	s := build(t, lab.Options{ControlPlanes: 1, Workers: 1, Debian12: []string{"w1"}, OwnContainerd: []string{"w1"}})
+	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 1, Debian12: []string{"w1"}, OwnContainerd: []string{"w1"}})
+	// On cgroup v1 Slipway would choose cgroupfs.
+	s.on("w1", `echo '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+		runtime_type = "io.containerd.runc.v2"
+		options = {SystemdCgroup = true}' >> /etc/containerd/config.toml; systemctl restart containerd`)
+	s.apply()
 	units := func(s *scenario) map[string]string { return s.invocations("*", "cp1", "w1") }
 
-	s.step("the kubelet follows the driver of containerd 1", func(s *scenario) {
+	t.Run("the kubelet follows the driver of containerd 1", func(t *testing.T) {
+		s := &scenario{T: t, lab: s.lab, file: s.file}
 		s.wantText(s.on("w1", "containerd --version"), " 1.6.")
 		s.wantText(s.on("w1", "grep cgroupDriver /etc/kubernetes/kubelet/config.yml"), "systemd")
 		s.wantPodsTalk("w1", "cp1")
@@ -131,7 +136,9 @@ func TestNodeGroupsAndRuntimes(t *testing.T) {
 		s.wantText(s.on("cp1", "cat "+dropIn), "# edited")
 	})
 
-	s.step("a Bidirectional mount appears in another pod", func(s *scenario) {
+	t.Run("a Bidirectional mount appears in another pod", func(t *testing.T) {
+		s := &scenario{T: t, lab: s.lab, file: s.file}
+		s.must(demo.LoadImage(s.Context(), s.lab, "cp1"))
 		s.startSharingPod("user", "cp1", corev1.MountPropagationHostToContainer)
 		s.startSharingPod("driver", "cp1", corev1.MountPropagationBidirectional)
 		s.run("kubectl", "exec", "driver", "--", "sh", "-ec", "busybox mkdir /shared/volume; busybox mount -t tmpfs made-in-a-pod /shared/volume; echo hello > /shared/volume/file")
