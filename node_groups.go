@@ -84,7 +84,7 @@ func (g GroupParams) addTo(p *ServiceParams) {
 	}
 }
 
-// overlay merges objects, and lets any other value replace. A null stays, as it has Slipway's default to remove yet.
+// overlay merges objects, and lets any other value replace. A null stays, and removes its key when the file is rendered.
 func overlay(under, over json.RawMessage) json.RawMessage {
 	var merged, top map[string]json.RawMessage
 	if json.Unmarshal(under, &merged) != nil || json.Unmarshal(over, &top) != nil || merged == nil || top == nil {
