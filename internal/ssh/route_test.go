@@ -31,6 +31,7 @@ func TestRoutes(t *testing.T) {
 		"jumps":                {config: "Host cp1\nProxyJump u@a:23,ssh://v@[::1]", want: "/u@a:23/v@[::1]:22/ops@cp1:22"},
 		"a jump for all":       {config: "User j\nProxyJump b", want: "/j@b:22/ops@cp1:22"},
 		"jumps in a circle":    {config: "Host a\nProxyJump b\nHost *\nProxyJump a", want: "circle"},
+		"an IPv6 address":      {config: "HostName 2001:DB8:0::1", want: "/ops@[2001:db8::1]:22"},
 		"no jump":              {config: "ProxyJump none\nProxyCommand nc", want: "/ops@cp1:22"},
 		"ProxyCommand":         {config: "\nProxyCommand nc %h %p\nProxyJump b", want: "config:2: ProxyCommand applies to cp1"},
 		"the file wins":        {config: "Host cp1\nPort 23\nProxyCommand nc", settings: slipway.SSH{Port: 24, Bastion: bastion}, want: "/j@b:22/ops@cp1:24"},
