@@ -17,13 +17,17 @@ import (
 )
 
 func TestIPv6Only(t *testing.T) {
-	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 2, Subnets: 2, IPFamily: lab.IPv6})
+	s := boot(t, lab.Options{ControlPlanes: 3, Workers: 2, Subnets: 2, IPFamily: lab.IPv6})
 	s.wantFamiliesWork(corev1.IPv6Protocol)
 	for _, host := range s.hosts() {
 		if found := s.on(host, "ip -4 -o address show scope global; ip -4 route"); found != "" {
 			t.Errorf("%s has IPv4:\n%s", host, found)
 		}
 	}
+	s.step("a command takes an address in any spelling", func(s *scenario) {
+		spelled := strings.ToUpper(netip.MustParseAddr(s.address("w1")).StringExpanded())
+		s.wantText(s.run("ckecli", "ssh", spelled, "hostname"), "w1")
+	})
 }
 
 func TestDualStack(t *testing.T) {

@@ -5,6 +5,7 @@ package mtest
 import (
 	"context"
 	"fmt"
+	"net"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,7 @@ func (s *scenario) api() *typedcorev1.CoreV1Client {
 
 func (s *scenario) apiOn(host string) *typedcorev1.CoreV1Client {
 	config := s.restConfig()
-	config.Host, config.Dial = "https://"+s.address(host)+":6443", s.lab.DialContext
+	config.Host, config.Dial = "https://"+net.JoinHostPort(s.address(host), "6443"), s.lab.DialContext
 	client, err := typedcorev1.NewForConfig(config)
 	s.must(err)
 	return client

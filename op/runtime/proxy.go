@@ -41,9 +41,9 @@ func ownNetworks(v *plan.View) string {
 	if host := c.APIEndpointHost(); host != "" {
 		own = append(own, host)
 	}
-	addresses := make([]netip.Addr, len(c.Nodes))
-	for i, n := range c.Nodes {
-		addresses[i] = parts.Address(n)
+	var addresses []netip.Addr
+	for _, n := range c.Nodes {
+		addresses = append(addresses, n.Addresses()...)
 	}
 	return strings.Join(append(own, covering(addresses)...), ",")
 }
