@@ -78,6 +78,9 @@ func (c *Cluster) Warnings() []FieldError {
 	if n := len(c.ControlPlanes()); n > 0 && n%2 == 0 {
 		v.fail("nodes", "%d control planes survive no more failures than %d would; use an odd number", n, n-1)
 	}
+	if u, err := url.Parse(c.Artifacts.Mirror); err == nil && u.User != nil {
+		v.fail("artifacts.mirror", "its login is stored in clear, and `ckecli cluster get` prints it; use one that can only download, or use directory")
+	}
 	v.emptyGroups(c)
 	return v.errs
 }
@@ -207,6 +210,9 @@ func (v *validator) artifacts(a Artifacts) {
 		u, err := url.Parse(a.Mirror)
 		if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Hostname() == "" || strings.ContainsAny(a.Mirror, "?#") {
 			v.fail("artifacts.mirror", "must be an https:// or http:// URL without a query; for a local folder, use directory")
+		} else if strings.Contains(u.EscapedPath(), "@") {
+			// A password with a slash would pass for a port and a path.
+			v.fail("artifacts.mirror", "has '@' in its path; percent-encode special characters in the password, such as %%2F for '/'")
 		}
 	}
 	if a.Directory != "" {

@@ -93,6 +93,7 @@ func TestValidate(t *testing.T) {
 		{"kubernetes_version", "such as", func(c *Cluster) { c.KubernetesVersion = "latest" }},
 		{"", "", func(c *Cluster) { c.KubernetesVersion = "1.37.0" }},
 		{"artifacts", "not both", func(c *Cluster) { c.Artifacts = Artifacts{"https://example.com", "/srv"} }},
+		{"artifacts.mirror", "percent-encode", func(c *Cluster) { c.Artifacts.Mirror = "https://ops:12/34@mirror.example" }},
 		{"artifacts.mirror", "URL", func(c *Cluster) { c.Artifacts.Mirror = "/srv" }},
 		{"ssh.port", "port", func(c *Cluster) { c.SSH.Port = 65536 }},
 		{"logging.level", "0 to 10", func(c *Cluster) { c.Logging.Level = new(-1) }},
@@ -181,6 +182,17 @@ func TestValidateReportsEverything(t *testing.T) {
 		"service_subnet: is required"
 	if err := new(Cluster).Validate(); err == nil || err.Error() != want {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestLoginInTheMirrorWarns(t *testing.T) {
+	for mirror, want := range map[string]int{"https://mirror.example": 0, "https://ops:hunter2@mirror.example": 1, "https://hunter2@mirror.example": 1} {
+		c := validCluster()
+		c.Artifacts = Artifacts{Mirror: mirror}
+		warnings, err := c.Warnings(), c.Validate()
+		if len(warnings) != want || err != nil || strings.Contains(FieldErrors(warnings).Error(), "hunter2") {
+			t.Errorf("%s: warnings %v, error %v", mirror, warnings, err)
+		}
 	}
 }
 
