@@ -17,6 +17,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/store"
 )
 
 // maxPassword leaves room for the JSON keys and long tokens that cloud registries take as passwords.
@@ -127,7 +128,7 @@ func (a *app) credentialList() *cobra.Command {
 
 func (a *app) credentialDelete() *cobra.Command {
 	return &cobra.Command{
-		Use: "delete NAME", Short: "Forget a login that the cluster file does not use", Args: arguments(1, 1),
+		Use: "delete NAME", Short: "Forget a login that is no longer in use", Args: arguments(1, 1),
 		RunE: a.onStore(func(ctx context.Context, s *session, args []string) error {
 			name := args[0]
 			st, err := s.store.ReadState(ctx)
@@ -137,8 +138,8 @@ func (a *app) credentialDelete() *cobra.Command {
 			if _, stored := st.Credentials[name]; !stored {
 				return fmt.Errorf("there is no credential %q; see `ckecli credential list`", name)
 			}
-			if usesCredential(st, name) {
-				return fmt.Errorf("the cluster file uses the credential %s; take it out of the file and apply that first", name)
+			if err := s.checkUnused(ctx, st, name); err != nil {
+				return err
 			}
 			if err := s.store.DeleteCredential(ctx, name); err != nil {
 				return err
@@ -147,4 +148,26 @@ func (a *app) credentialDelete() *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// checkUnused says what still needs a credential.
+func (s *session) checkUnused(ctx context.Context, st *state.State, name string) error {
+	if usesCredential(st, name) {
+		return fmt.Errorf("the cluster file uses the credential %s; take it out of the file and apply that first", name)
+	}
+	template, err := s.store.SabakanTemplate(ctx)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if slices.Contains(template.Credentials(), name) {
+		return fmt.Errorf("the sabakan template uses the credential %s; store a template without it first", name)
+	}
+	report, err := s.store.Report(ctx)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if node := st.NodeOnCredential(name, report.Status); node != "" {
+		return fmt.Errorf("containerd on %s still has the credential %s, and needs it to go back; let the rollout finish, and see `ckecli status`", node, name)
+	}
+	return nil
 }

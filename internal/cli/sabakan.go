@@ -68,6 +68,13 @@ func (a *app) sabakanSetTemplate() *cobra.Command {
 			if err := a.reportProblems(args[0], warnings, err); err != nil {
 				return err
 			}
+			st, err := s.store.ReadState(ctx)
+			if err != nil {
+				return err
+			}
+			if err := st.CheckCredentials(template); err != nil {
+				return err
+			}
 			return s.store.PutSabakanTemplate(ctx, template)
 		}),
 	}

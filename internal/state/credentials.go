@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // CredentialFolder begins the key of every Credential. They may be older than a cluster, and outlive its reset.
@@ -54,6 +55,32 @@ func (s *State) CheckCredentials(c *slipway.Cluster) error {
 		}
 	}
 	return nil
+}
+
+// NodeOnCredential names a node that an unfinished rollout has yet to take off a credential, or is empty.
+// Without the credential, that node could neither go back nor have its files mended.
+func (s *State) NodeOnCredential(name string, status slipway.ClusterStatus) string {
+	uses := func(component service.Name, generation int64) bool {
+		_, used := s.Settings[generation].Pulls.ChangedAt[name]
+		return used && component == service.Containerd
+	}
+	// Only a living leader has a status. Attempts outlast an apply that was halted or cut off.
+	for slot, attempt := range s.Attempts {
+		if uses(slot.Service, attempt.Fallback) {
+			return slot.Address
+		}
+	}
+	if status.Converged && status.ObservedGeneration == s.Generation {
+		return ""
+	}
+	for _, n := range status.Nodes {
+		for _, installed := range n.Services {
+			if uses(service.Name(installed.Name), installed.CurrentGeneration) {
+				return n.Name
+			}
+		}
+	}
+	return ""
 }
 
 // MissingCredential says how to store one.
