@@ -39,8 +39,8 @@ func taskSummary(status slipway.ClusterStatus) string {
 	return "converged"
 }
 
-func conditions(v *plan.View, status slipway.ClusterStatus, earlier []slipway.Condition) []slipway.Condition {
-	all := []slipway.Condition{available(v, status), progressing(status), failing(status), migrating(status)}
+func conditions(v *plan.View, p *plan.Plan, status slipway.ClusterStatus, earlier []slipway.Condition) []slipway.Condition {
+	all := []slipway.Condition{available(v, status), progressing(status), failing(status), migrating(status, p.Migrations)}
 	for i := range all {
 		c := &all[i]
 		if v.Cluster.ManagementState == slipway.Unmanaged {
@@ -112,12 +112,19 @@ func failing(status slipway.ClusterStatus) slipway.Condition {
 	return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionTrue, Reason: reason, Message: strings.Join(lines, "\n")}
 }
 
-func migrating(status slipway.ClusterStatus) slipway.Condition {
-	if status.TargetVersion == nil {
+func migrating(status slipway.ClusterStatus, migrations []plan.Migration) slipway.Condition {
+	if status.TargetVersion != nil {
+		migrations = append(slices.Clip(migrations), plan.Migration{
+			Reason:   "VersionChange",
+			Progress: fmt.Sprintf("from %s to %s: %d nodes have moved", status.CurrentVersion.Version, status.TargetVersion.Version, status.TargetVersion.UpdatedReplicas),
+		})
+	}
+	if len(migrations) == 0 {
 		return slipway.Condition{Type: slipway.ConditionMigrating, Status: slipway.ConditionFalse, Reason: "AsExpected"}
 	}
-	return slipway.Condition{
-		Type: slipway.ConditionMigrating, Status: slipway.ConditionTrue, Reason: "VersionChange",
-		Message: fmt.Sprintf("from %s to %s: %d nodes have moved", status.CurrentVersion.Version, status.TargetVersion.Version, status.TargetVersion.UpdatedReplicas),
+	var lines []string
+	for _, m := range migrations {
+		lines = append(lines, m.Progress)
 	}
+	return slipway.Condition{Type: slipway.ConditionMigrating, Status: slipway.ConditionTrue, Reason: migrations[0].Reason, Message: strings.Join(lines, "\n")}
 }

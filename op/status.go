@@ -53,7 +53,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 	}
 	describeQueues(v, &status)
 	status.TaskSummary = taskSummary(status)
-	status.Conditions = conditions(v, status, earlier)
+	status.Conditions = conditions(v, p, status, earlier)
 	return status
 }
 

@@ -18,8 +18,18 @@ type Plan struct {
 	Services map[string][]slipway.ServiceStatus
 	// Resources describes the objects that Slipway keeps in Kubernetes.
 	Resources []slipway.ResourceStatus
+	// Migrations are the long changes that are under way.
+	Migrations []Migration
 
 	ids map[string]bool
+}
+
+// Migration is a change of many operations, such as an upgrade, a restore or a rotation.
+type Migration struct {
+	// Reason is one word, for the condition Migrating.
+	Reason string
+	// Progress says what changes and how far it has come.
+	Progress string
 }
 
 // Add appends an operation, unless the plan has one with its ID already.
