@@ -23,7 +23,8 @@ import (
 // Authority signs certificates and unseals secrets. It is safe for concurrent use.
 type Authority struct {
 	store *store.Store
-	// cipher is nil without the key file, which only a store with a Vault can do without.
+	// key and cipher are nil without the key file, which only a store with a Vault can do without.
+	key      sealingKey
 	cipher   cipher.AEAD
 	nodeKeys nodeKeyCache
 
@@ -74,13 +75,16 @@ func OpenExisting(ctx context.Context, s *store.Store, keyFile string) (*Authori
 		return nil, err
 	}
 	a := &Authority{store: s, signers: map[service.CA]*signer{}, deposits: map[string][]byte{}}
-	if a.cipher, err = openKeyFile(ctx, s, keyFile); err != nil && custody.Vault == nil {
+	if a.key, err = openKeyFile(ctx, s, keyFile); err == nil {
+		a.cipher, err = a.key.cipher()
+	}
+	if err != nil && custody.Vault == nil {
 		return nil, err
 	}
 	return a, nil
 }
 
-func openKeyFile(ctx context.Context, s *store.Store, keyFile string) (cipher.AEAD, error) {
+func openKeyFile(ctx context.Context, s *store.Store, keyFile string) (sealingKey, error) {
 	identity, err := s.Identity(ctx)
 	if err != nil {
 		return nil, err
@@ -97,7 +101,7 @@ func openKeyFile(ctx context.Context, s *store.Store, keyFile string) (cipher.AE
 	case key.fingerprint() != identity.KeyFingerprint:
 		return nil, fmt.Errorf("%s is not the key that seals this store; move it aside and %s %[1]s", keyFile, remedy)
 	}
-	return key.cipher()
+	return key, nil
 }
 
 // Secret unseals a shared secret. Before the keys are made, the error wraps store.ErrNotFound.

@@ -2,6 +2,7 @@
 //
 // Read returns all that Write was given, or an error: never a part. A file of a later version is refused.
 // The file is lines of ASCII: a signature with the version, the Header, each Entry, and the SHA-256 of those lines.
+// Seal wraps such a file so that nothing but its Label can be read without the key file.
 package storefile
 
 import (
