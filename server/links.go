@@ -51,7 +51,7 @@ func newLinks(o Options, caller agentapi.Caller, wake func(), follows scope) *li
 		reach.Keys = o.Authority.LoginKeys
 	}
 	l.fleet = fleet.New(reach)
-	l.etcd = etcdclient.New(etcdclient.Options{Dial: l.fleet.Dial, TLS: l.credentials.forEtcd, Hold: l.fleet.HoldEtcdClients, Wake: wake})
+	l.etcd = etcdclient.New(etcdclient.Options{Dial: l.fleet.Dial, TLS: l.credentials.forEtcd, Hold: l.fleet.HoldEtcdClients, ClusterID: caller.ClusterID, Wake: wake})
 	l.kube = kube.New(kube.Options{Dial: l.fleet.Dial, TLS: l.credentials.forKubernetes, Wake: wake, Objects: resource.Refs(), Blind: !follows.watches})
 	return l
 }

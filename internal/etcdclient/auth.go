@@ -6,6 +6,8 @@ import (
 	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/slipway-k8s/slipway/internal/snapshot"
 )
 
 // Each of these names both a user and its role.
@@ -14,13 +16,18 @@ const (
 	apiServer = "kube-apiserver"
 )
 
-// EnableAuth makes the users root and kube-apiserver and turns authentication on.
+// EnableAuth writes the cluster's ID, makes the users root and kube-apiserver and turns authentication on.
 // They have no passwords: the common name of a client's certificate says who it is.
 func (c *Client) EnableAuth(ctx context.Context) error {
 	return c.change(ctx, "turn on etcd's authentication", callLimit, func(ctx context.Context, v view) error {
 		via, err := v.voter(0)
 		if err != nil {
 			return err
+		}
+		if id := c.options.ClusterID; id != "" {
+			if _, err := pb.NewKVClient(via.conn).Put(ctx, &pb.PutRequest{Key: []byte(snapshot.ClusterIDKey), Value: []byte(id)}); err != nil {
+				return err
+			}
 		}
 		auth := pb.NewAuthClient(via.conn)
 		for _, name := range []string{root, apiServer} {

@@ -34,6 +34,8 @@ type Options struct {
 	TLS func(ctx context.Context) (*tls.Config, error)
 	// Hold, if set, has the etcd-rivers on a node hold or release its clients.
 	Hold func(ctx context.Context, address string, hold bool) error
+	// ClusterID, if set, is written to a new etcd, so that every snapshot of it says whose it is.
+	ClusterID string
 	// Wake, if set, is called when the EtcdStatus in Latest has changed. It must not block.
 	Wake func()
 }

@@ -1,18 +1,15 @@
 package etcdclient
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
-	"go.etcd.io/bbolt"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
+	"github.com/slipway-k8s/slipway/internal/snapshot"
 )
 
 // SaveSnapshot writes the database of a member that is in sync to path, with mode 0600, in the form that etcdutl restores.
@@ -39,7 +36,7 @@ func (c *Client) SaveSnapshot(ctx context.Context, path string) error {
 	}
 	defer file.Discard()
 	if err = from.download(ctx, file); err == nil {
-		err = checkSnapshot(file.File)
+		_, err = snapshot.Verify(ctx, file.Name())
 	}
 	if err != nil {
 		return errors.Join(ctx.Err(), fmt.Errorf("take a snapshot of etcd on %s: %w; no file was kept", from.address, err))
@@ -62,38 +59,4 @@ func (m *member) download(ctx context.Context, to io.Writer) error {
 		return nil
 	}
 	return err
-}
-
-// checkSnapshot checks the SHA-256 with which etcd ends a snapshot, and then the database's pages.
-func checkSnapshot(file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	size := info.Size() - sha256.Size
-	if size <= 0 {
-		return errors.New("it is cut short")
-	}
-	hash, stated := sha256.New(), make([]byte, sha256.Size)
-	if _, err := io.Copy(hash, io.NewSectionReader(file, 0, size)); err != nil {
-		return err
-	}
-	if _, err := file.ReadAt(stated, size); err != nil {
-		return err
-	}
-	if !bytes.Equal(hash.Sum(nil), stated) {
-		return errors.New("it does not match its checksum")
-	}
-
-	db, err := bbolt.Open(file.Name(), 0, &bbolt.Options{ReadOnly: true})
-	if err != nil {
-		return fmt.Errorf("it is not a database: %w", err)
-	}
-	defer func() { _ = db.Close() }()
-	return db.View(func(tx *bbolt.Tx) (damage error) {
-		for err := range tx.Check() { // The check goes on until its channel is drained.
-			damage = fmt.Errorf("the database is damaged: %w", err)
-		}
-		return damage
-	})
 }

@@ -1,38 +1,29 @@
 package etcdclient
 
 import (
-	"crypto/sha256"
-	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/version"
 
+	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
 
-func TestOnlyASoundSnapshotPasses(t *testing.T) {
+func TestASnapshotSaysWhoseItIs(t *testing.T) {
 	c, path := newCluster(t), filepath.Join(t.TempDir(), "snapshot")
+	c.options.ClusterID = "ours"
 	c.start(c.a, "new", c.a)
 	c.SetMembers([]string{c.a})
 	c.awaitInSync(1)
+	testkit.Must(t, c.EnableAuth(t.Context()))
 	testkit.Must(t, c.SaveSnapshot(t.Context(), path))
-	sound, err := os.ReadFile(path)
+	info, err := snapshot.Verify(t.Context(), path)
 	testkit.Must(t, err)
-
-	flipped, zeros := slices.Clone(sound), make([]byte, 1<<16)
-	flipped[len(flipped)/2]++
-	sum := sha256.Sum256(zeros)
-	for _, bad := range []struct {
-		content []byte
-		want    string
-	}{{nil, "cut short"}, {sound[:len(sound)/2], "checksum"}, {flipped, "checksum"}, {slices.Concat(zeros, sum[:]), "not a database"}} {
-		testkit.Must(t, os.WriteFile(path, bad.content, 0o600))
-		file, err := os.Open(path)
-		testkit.Must(t, err)
-		testkit.WantError(t, checkSnapshot(file), bad.want)
-		testkit.Must(t, file.Close())
+	if info.ClusterID != "ours" || info.Revision != 2 || !strings.HasPrefix(version.Version, info.EtcdVersion+".") {
+		t.Errorf("got %+v from etcd %s", info, version.Version)
 	}
 }
 
