@@ -3,7 +3,6 @@ package rollout
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -50,13 +49,11 @@ func (r *rollout) describe(s *slot) {
 	r.plan.Services[s.Address] = append(r.plan.Services[s.Address], status)
 }
 
-var secretFlag = regexp.MustCompile(`(?i)^-[^=]*(password|secret|token|credentials?|-key)(=|$)`)
-
 // hideSecrets blanks the values of flags whose names end like a secret's.
 func hideSecrets(args []string) []string {
 	shown := slices.Clone(args)
 	for i, arg := range args {
-		switch flag := secretFlag.FindString(arg); {
+		switch flag := service.SecretFlag(arg); {
 		case strings.HasSuffix(flag, "="):
 			shown[i] = flag + "(hidden)"
 		case flag != "" && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):

@@ -31,8 +31,8 @@ type Server struct {
 	TLS  func(ctx context.Context) (*tls.Config, error)
 }
 
-// Start runs the lab's kube-apiserver over an embedded etcd. It may take some seconds to answer.
-func Start(t testing.TB) Server {
+// Start runs the lab's kube-apiserver over an embedded etcd, with any further flags. It may take some seconds to answer.
+func Start(t testing.TB, flags ...string) Server {
 	programs, err := supply.Ensure(t.Context(), supply.Options{})
 	testkit.Must(t, err)
 	program := programs.Path("kube-apiserver")
@@ -73,6 +73,7 @@ func Start(t testing.TB) Server {
 		"--bind-address=127.0.0.1", "--secure-port="+port, "--advertise-address=192.0.2.1", "--service-cluster-ip-range=10.68.0.0/24",
 		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--client-ca-file="+cert, "--disable-admission-plugins=ServiceAccount",
 		"--service-account-issuer=test", "--service-account-key-file="+cert, "--service-account-signing-key-file="+key)
+	server.Args = append(server.Args, flags...)
 	testkit.Must(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Kill()
