@@ -191,7 +191,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	world := plan.World{
 		Store: c.leader, Authority: c.Authority.For(c.leader), Encryption: c.Authority.For(c.leader),
 		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Resources: resources{c.Store, c.links.kube},
-		Commands: localHost{}, Clock: localHost{},
+		Commands: localHost{}, Clock: localHost{}, Backups: backups{c.Options, st.Cluster, c.links.etcd},
 	}
 	for _, o := range c.scheduler.Admit(p, v.Now) {
 		c.operations.Go(func() { c.run(ctx, world, o) })

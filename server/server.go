@@ -39,6 +39,8 @@ type Options struct {
 	Authority *pki.Authority
 	// CacheDir keeps downloaded programs.
 	CacheDir string
+	// StateDir has the backups that have no other place, and the files of one in the making.
+	StateDir string
 	// Interval is the longest time between two passes.
 	Interval             time.Duration
 	MaxConcurrentUpdates int

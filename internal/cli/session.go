@@ -84,7 +84,7 @@ func (s *session) readCluster(ctx context.Context) (*state.State, error) {
 func (s *session) serverOptions(authority *pki.Authority) server.Options {
 	return server.Options{
 		Store: s.store, Authority: authority, Passphrases: s.passphrases, CacheDir: filepath.Join(s.config.StateDir, "artifacts"),
-		Interval: passInterval, MaxConcurrentUpdates: defaultConcurrentUpdates, Log: s.log,
+		Interval: passInterval, MaxConcurrentUpdates: defaultConcurrentUpdates, Log: s.log, StateDir: s.config.StateDir,
 	}
 }
 

@@ -136,7 +136,7 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	options := server.Options{
-		Store: s, Authority: authority, CacheDir: filepath.Join(cfg.StateDir, "artifacts"),
+		Store: s, Authority: authority, CacheDir: filepath.Join(cfg.StateDir, "artifacts"), StateDir: cfg.StateDir,
 		Interval: d.interval, TidyInterval: d.tidyInterval, MaxConcurrentUpdates: d.maxConcurrentUpdates, Monitor: d.monitor, Log: d.logger,
 		FollowInventory: true,
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
 const (
@@ -83,7 +84,7 @@ func createKey(path string) error {
 		return err
 	}
 	defer f.Discard()
-	if _, err := f.WriteString(keyFileTag + base64.StdEncoding.EncodeToString(randomKey()) + "\n"); err != nil {
+	if _, err := f.WriteString(KeyFileText(storefile.Key{Secret: randomKey()})); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {

@@ -28,6 +28,7 @@ type World struct {
 	Kube       Kube
 	Resources  Resources
 	Commands   Commands
+	Backups    Backups
 	Clock      Clock
 	// Note adds a line to the operation's record.
 	Note func(string)
@@ -39,6 +40,13 @@ type Resources interface {
 	Finish(ctx context.Context) error
 	// Apply applies rank after rank, as field manager cke. One that fails stops no other. The outcomes are laid out like the ranks.
 	Apply(ctx context.Context, ranks [][]manifest.Document) [][]observed.Applied
+}
+
+// Backups keeps copies of etcd and the store.
+type Backups interface {
+	// BeforeUpgrade takes a backup, verifies it, and returns where it is: in the cluster file's place, or else in the
+	// state folder. It watches its own time, so its step should have OwnDeadline.
+	BeforeUpgrade(ctx context.Context) (where string, err error)
 }
 
 // Commands runs the operator's commands on the controller's host.
