@@ -42,6 +42,8 @@ type Cluster struct {
 	APIExtraNames []string   `json:"api_extra_names,omitempty"`
 	HTTPProxy     *HTTPProxy `json:"http_proxy,omitempty"`
 	Registries    []Registry `json:"registries,omitempty"`
+
+	Certificates Certificates `json:"certificates,omitzero"`
 }
 
 // AllowsNamespace reports whether allowed_namespaces is empty or holds the name.

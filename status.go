@@ -48,6 +48,8 @@ type ClusterStatus struct {
 	Plan           []Difference         `json:"plan"`
 	CurrentVersion *VersionAvailability `json:"current_version_availability,omitempty"`
 	TargetVersion  *VersionAvailability `json:"target_version_availability,omitempty"`
+	// CertificatesDue is when the first certificate on a reachable node is to be renewed, which takes a controller.
+	CertificatesDue time.Time `json:"certificates_due,omitzero"`
 	// CertificatesExpire is when the first certificate on a reachable node runs out.
 	CertificatesExpire time.Time        `json:"certificates_expire,omitzero"`
 	Nodes              []NodeStatus     `json:"nodes"`

@@ -43,7 +43,23 @@ type ServiceStatus struct {
 	LastFailedGeneration int64    `json:"last_failed_generation,omitempty"`
 	LastFailedErrors     []string `json:"last_failed_errors,omitempty"`
 	// CertificatesExpire is when the service's first certificate runs out.
-	CertificatesExpire time.Time `json:"certificates_expire,omitzero"`
+	CertificatesExpire time.Time           `json:"certificates_expire,omitzero"`
+	Certificates       []CertificateStatus `json:"certificates,omitempty"`
+}
+
+// CertificateStatus describes one certificate on a node.
+type CertificateStatus struct {
+	Path string `json:"path"`
+	// CA names the authority that is meant to sign it.
+	CA string `json:"ca"`
+	// Problem says why it cannot be read. The rest is then empty.
+	Problem    string `json:"problem,omitempty"`
+	CommonName string `json:"common_name,omitempty"`
+	// Names are the DNS names and addresses that it is good for.
+	Names []string `json:"names,omitempty"`
+	// RenewAt is zero if it ends with its CA, so that a new one would last no longer.
+	RenewAt time.Time `json:"renew_at,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // EtcdStatus describes the etcd that holds Kubernetes' data.

@@ -54,6 +54,7 @@ func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.apiExtraNames(c.APIExtraNames)
 	v.httpProxy(c.HTTPProxy)
 	v.registries(c.Registries)
+	v.certificateLifetime(c.Certificates)
 	v.managementState("management_state", c.ManagementState)
 	v.logging("logging", c.Logging)
 	v.options(&c.Options)
@@ -82,6 +83,7 @@ func (c *Cluster) Warnings() []FieldError {
 		v.fail("artifacts.mirror", "its login is stored in clear, and `ckecli cluster get` prints it; use one that can only download, or use directory")
 	}
 	v.emptyGroups(c)
+	v.shortCertificates(c)
 	return v.errs
 }
 

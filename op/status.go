@@ -41,8 +41,9 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 			status.Kubernetes.ReadyNodes++
 		}
 		for _, s := range node.Services {
-			if !s.CertificatesExpire.IsZero() && (status.CertificatesExpire.IsZero() || s.CertificatesExpire.Before(status.CertificatesExpire)) {
-				status.CertificatesExpire = s.CertificatesExpire
+			status.CertificatesExpire = plan.Earlier(status.CertificatesExpire, s.CertificatesExpire)
+			for _, c := range s.Certificates {
+				status.CertificatesDue = plan.Earlier(status.CertificatesDue, c.RenewAt)
 			}
 		}
 	}

@@ -61,6 +61,10 @@ func (w *world) happen(line string) error {
 		w.etcd.fill(quota, 100*mebibyte)
 	case line == "etcd full of live data":
 		w.etcd.fill(quota, quota)
+	case rest == "minutes pass":
+		minutes, err := strconv.Atoi(subject)
+		w.now = w.now.Add(time.Duration(minutes) * time.Minute)
+		return err
 	case rest == "days pass":
 		days, err := strconv.Atoi(subject)
 		w.now = w.now.Add(time.Duration(days) * 24 * time.Hour)

@@ -60,7 +60,16 @@ func (h *host) reachable() bool { return !h.off && !h.connecting && !h.foreign }
 
 func (h *host) alive(name service.Name) bool {
 	u := h.units[name]
-	return !h.off && u != nil && u.state == service.Running && !u.sick
+	return !h.off && u != nil && u.state == service.Running && !u.sick && !u.expired(h.world.now)
+}
+
+func (u *unit) expired(now time.Time) bool {
+	for _, c := range u.certificates {
+		if now.After(c.NotAfter) {
+			return true
+		}
+	}
+	return false
 }
 
 func (h *host) healthy(name service.Name) bool {
@@ -209,7 +218,7 @@ func (h *host) Ensure(_ context.Context, request agentapi.Ensure) error {
 			}
 			u.certificates[path] = certificate
 		}
-		u.stale = u.stale || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0 || len(u.drift) > 0
+		u.stale = u.stale || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0 && !request.Reloaded || len(u.drift) > 0
 		u.spec, u.hashes, u.drift = spec, hashes, nil
 		if u.provenHash == hashes.Restart {
 			u.proven = spec.Generation

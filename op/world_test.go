@@ -118,7 +118,8 @@ func (w *world) Sign(_ context.Context, ca service.CA, who service.Identity, req
 		return nil, errSealed
 	}
 	return json.Marshal(service.CertificateStatus{
-		Path: string(request), Identity: who, AuthorityKeyID: w.state.Trust.CAs[ca].KeyID, NotBefore: w.now, NotAfter: w.now.Add(lifetime),
+		Path: string(request), Identity: who, AuthorityKeyID: w.state.Trust.CAs[ca].KeyID,
+		NotBefore: w.now.Add(-service.Backdating), NotAfter: w.now.Add(lifetime),
 	})
 }
 

@@ -54,7 +54,7 @@ func (m *machine) planChange(request agentapi.Ensure, generated []service.File, 
 	}
 	for _, certificate := range spec.Certificates {
 		r.Certificates = append(r.Certificates, certificate.Path)
-		errs = append(errs, c.planCertificate(certificate.Path, request.Issued[certificate.Path]))
+		errs = append(errs, c.planCertificate(certificate.Path, request.Issued[certificate.Path], request.Reloaded))
 	}
 	for _, f := range spec.Files {
 		errs = append(errs, c.planFile(f, request.Secrets, account))

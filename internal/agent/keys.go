@@ -65,7 +65,7 @@ func (m *machine) pendingKey(path string) (*ecdsa.PrivateKey, error) {
 	return key, m.write(pendingKeyPath(path), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), keyMode, owner{})
 }
 
-func (c *change) planCertificate(path string, issued []byte) error {
+func (c *change) planCertificate(path string, issued []byte, reloaded bool) error {
 	account := c.record.Owner
 	if len(issued) == 0 || c.read(path+".crt") == string(issued) && c.certificateStatus(path).Problem == "" {
 		if problem := c.certificateStatus(path).Problem; problem != "" {
@@ -85,7 +85,7 @@ func (c *change) planCertificate(path string, issued []byte) error {
 		if now := time.Now(); now.Before(pair.Leaf.NotBefore) || now.After(pair.Leaf.NotAfter) {
 			return fmt.Errorf("the certificate issued for %s is not valid by the node's clock: set the clocks of the node and the controller right", path)
 		}
-		c.record.Outdates = true
+		c.record.Outdates = c.record.Outdates || !reloaded
 		c.add(func() error { return c.write(path+".key", key, keyMode, account) })
 		c.add(func() error { return c.write(path+".crt", issued, certificateMode, account) })
 		if source == pendingKeyPath(path) {

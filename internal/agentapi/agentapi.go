@@ -86,6 +86,8 @@ type Ensure struct {
 	Proven bool `json:"proven,omitempty"`
 	// Issued holds PEM certificates for the keys from NewKeys, by Certificate.Path.
 	Issued map[string][]byte `json:"issued,omitempty"`
+	// Reloaded says that a running process takes Issued up by itself, and so does not fall behind by it.
+	Reloaded bool `json:"reloaded,omitempty"`
 	// Restart restarts a running service. Without it a running process is never disturbed, and
 	// Status.RestartPending tells whether it has fallen behind. A service that is not running starts either way.
 	Restart bool `json:"restart,omitempty"`

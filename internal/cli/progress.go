@@ -257,8 +257,7 @@ func (p *progress) conclude(now time.Time) {
 		p.console.line(markWaiting, "deferred: %s", wait)
 	}
 	if !status.CertificatesExpire.IsZero() {
-		p.console.say("The first certificate %s. The daemon `cke` renews certificates, and so does another apply as they near their end.",
-			expiry(status.CertificatesExpire, now))
+		p.console.say("%s The daemon `cke` renews certificates, and so does another apply.", certificateOutlook(status, now))
 	}
 	p.console.say("To get a kubeconfig: ckecli kubernetes issue > kubeconfig")
 }

@@ -31,7 +31,7 @@ func renderStatus(status *slipway.ClusterStatus, leader string, now time.Time) *
 		status.Name, status.ObservedGeneration, verdict, status.Kubernetes.ReadyNodes, count(len(status.Nodes), "node"))
 	p.linef(0, "Controller: %s", cmp.Or(leader, "none is running"))
 	if !status.CertificatesExpire.IsZero() {
-		p.linef(0, "The first certificate %s.", expiry(status.CertificatesExpire, now))
+		p.linef(0, "%s", certificateOutlook(status, now))
 	}
 
 	rows := [][]string{{"CONDITION", "STATUS", "REASON", "MESSAGE"}}

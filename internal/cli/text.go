@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 
 	"github.com/slipway-k8s/slipway/internal/cli/logging"
@@ -106,13 +105,4 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// expiry completes "The first certificate ...".
-func expiry(at, now time.Time) string {
-	day := at.UTC().Format(time.DateOnly)
-	if at.Before(now) {
-		return "expired on " + day
-	}
-	return fmt.Sprintf("expires on %s, in %s", day, count(int(at.Sub(now).Hours()/24), "day"))
 }

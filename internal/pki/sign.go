@@ -21,7 +21,7 @@ import (
 
 const (
 	// backdating lets a node whose clock is a little behind accept a new certificate.
-	backdating     = time.Hour
+	backdating     = service.Backdating
 	maxRequestSize = 16 << 10
 )
 

@@ -184,7 +184,25 @@ type Certificate struct {
 	Path     string   `json:"path"`
 	CA       CA       `json:"ca"`
 	Identity Identity `json:"identity"`
+	// Reload matters to the controller alone, and is no part of the Hashes.
+	Reload Reload `json:"-"`
 }
+
+// Reload says how a running program comes to use a renewed certificate.
+type Reload int
+
+// The ways to reload.
+const (
+	// NeedsRestart programs read it only as they start.
+	NeedsRestart Reload = iota
+	// ReloadsSlowly is the way of Kubernetes' clients, which look every five minutes.
+	ReloadsSlowly
+	// ReloadsAtOnce programs watch the file, or read it for each connection.
+	ReloadsAtOnce
+)
+
+// Backdating is how long before it was signed a certificate is valid, for clocks that are behind.
+const Backdating = time.Hour
 
 // Probe is a health check that the agent runs on the node. With only Socket set it is a connect.
 type Probe struct {

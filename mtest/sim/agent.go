@@ -108,7 +108,7 @@ func (a agent) Ensure(_ context.Context, request agentapi.Ensure) error {
 		if u.spec.Name == "" {
 			h.units = append(h.units, u)
 		}
-		outdated := u.damaged || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0
+		outdated := u.damaged || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0 && !request.Reloaded
 		u.spec, u.hashes, u.certificates, u.drift, u.damaged, u.disabled = spec, hashes, certificates, nil, false, false
 		if u.confirmed() {
 			u.proven = spec.Generation

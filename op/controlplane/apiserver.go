@@ -100,6 +100,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 	toEtcd := parts.ClientCertificate(parts.PKI+"/apiserver-etcd-client", service.CAEtcdClient, "kube-apiserver")
 	toKubelet := parts.ClientCertificate(parts.PKI+"/apiserver-kubelet-client", service.CAKubernetes, "kubernetes")
 	frontProxy := parts.ClientCertificate(parts.PKI+"/aggregation", service.CAAggregation, "front-proxy-client")
+	serving.Reload, toEtcd.Reload, frontProxy.Reload = service.ReloadsAtOnce, service.ReloadsAtOnce, service.ReloadsAtOnce
 	aggregationCA := parts.CAFile(parts.PKI+"/aggregation-ca.crt", trust, service.CAAggregation)
 	encryption := parts.SecretFile(apiDir+"/encryption.yml", trust, service.EncryptionConfig)
 	health := fmt.Sprintf("https://127.0.0.1:%d", parts.APIPort)

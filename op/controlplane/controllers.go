@@ -95,7 +95,7 @@ func runsOnControlPlane(v *plan.View, name service.Name) bool {
 
 func controllerSpec(v *plan.View, n slipway.Node, name service.Name, kubeconfig string, port int) service.Spec {
 	client := parts.ClientCertificate(fmt.Sprintf("%s/%s", parts.PKI, name), service.CAKubernetes, "system:"+string(name))
-	serving := service.Certificate{Path: client.Path + "-server", CA: service.CAKubernetes, Identity: service.Identity{
+	serving := service.Certificate{Path: client.Path + "-server", CA: service.CAKubernetes, Reload: service.ReloadsAtOnce, Identity: service.Identity{
 		CommonName: string(name), Server: true, Addresses: append([]netip.Addr{parts.Loopback}, n.Addresses()...),
 	}}
 	health := service.Probe{URL: fmt.Sprintf("https://127.0.0.1:%d/healthz", port), CAFile: parts.KubernetesCA}

@@ -22,11 +22,11 @@ func peerURL(address string) string { return parts.HTTPS(address, 2380) }
 
 func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 	address, trust := parts.Address(n.Node), s.State.Trust
-	serving := service.Certificate{Path: pkiDir + "/server", CA: service.CAServer, Identity: service.Identity{
+	serving := service.Certificate{Path: pkiDir + "/server", CA: service.CAServer, Reload: service.ReloadsAtOnce, Identity: service.Identity{
 		CommonName: n.Name(), Server: true, Addresses: []netip.Addr{parts.Loopback, address},
 		DNSNames: []string{"localhost", "cke-etcd", "cke-etcd.kube-system", "cke-etcd.kube-system.svc"},
 	}}
-	peer := service.Certificate{Path: pkiDir + "/peer", CA: service.CAEtcdPeer, Identity: service.Identity{
+	peer := service.Certificate{Path: pkiDir + "/peer", CA: service.CAEtcdPeer, Reload: service.ReloadsAtOnce, Identity: service.Identity{
 		CommonName: n.Name(), Server: true, Client: true, Addresses: []netip.Addr{address},
 	}}
 	clientCA, peerCA := parts.CAFile(pkiDir+"/ca-client.crt", trust, service.CAEtcdClient), parts.CAFile(pkiDir+"/ca-peer.crt", trust, service.CAEtcdPeer)

@@ -76,9 +76,9 @@ func SecretFile(path string, trust state.Trust, secret service.Secret) service.F
 	return service.File{Path: path, Mode: 0o600, Secret: secret, SecretDigest: trust.SecretDigests[secret]}
 }
 
-// ClientCertificate asks for a certificate that can only log in.
+// ClientCertificate asks for a certificate that can only log in. It reloads as Kubernetes' clients do.
 func ClientCertificate(path string, ca service.CA, user string, groups ...string) service.Certificate {
-	return service.Certificate{Path: path, CA: ca, Identity: service.Identity{CommonName: user, Organization: groups, Client: true}}
+	return service.Certificate{Path: path, CA: ca, Reload: service.ReloadsSlowly, Identity: service.Identity{CommonName: user, Organization: groups, Client: true}}
 }
 
 // WithHost adds a name or an address to an identity.

@@ -20,6 +20,8 @@ type Plan struct {
 	Resources []slipway.ResourceStatus
 	// Migrations are the long changes that are under way.
 	Migrations []Migration
+	// Until, if set, is when a difference that is not there yet comes about through the passing of time alone.
+	Until time.Time
 
 	ids map[string]bool
 }
@@ -42,6 +44,14 @@ func (p *Plan) Add(o Operation) {
 	}
 	p.ids[o.ID] = true
 	p.Operations = append(p.Operations, o)
+}
+
+// Earlier returns the earlier of two times, of which a zero one is never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // Operation is one difference and the steps that mend it. It may run only if it is Ready.

@@ -53,7 +53,7 @@ func (s *Scheduler) Admit(p *Plan, now time.Time) []Operation {
 		return !p.ids[id] && s.running[id] == nil && (last.err != nil || now.Sub(last.notBefore) > repeatWindow)
 	})
 	var admitted []Operation
-	s.due = time.Time{}
+	s.due = p.Until
 	for _, o := range p.Operations {
 		if o.Until.After(now) && (s.due.IsZero() || o.Until.Before(s.due)) {
 			s.due = o.Until

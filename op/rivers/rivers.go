@@ -54,6 +54,7 @@ func apiSpec(v *plan.View) service.Spec {
 func etcdSpec(v *plan.View) service.Spec {
 	// etcd has no user of this name, so the certificate is good for health checks alone.
 	certificate := parts.ClientCertificate(parts.PKI+"/etcd-rivers", service.CAEtcdClient, "cke:etcd-rivers")
+	certificate.Reload = service.ReloadsAtOnce
 	spec := listening(service.EtcdRivers, parts.EtcdRiversPort, proxy.Config{
 		Upstreams: upstreams(v, parts.EtcdPort), CheckPort: parts.EtcdHTTPPort, CheckIntervalSeconds: 1,
 		CAFile: parts.EtcdCA, CertFile: certificate.Path + ".crt", KeyFile: certificate.Path + ".key",

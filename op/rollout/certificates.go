@@ -12,37 +12,59 @@ import (
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
-const certificateLifetime = 2 * 365 * 24 * time.Hour
-
-const ageing = "has passed two thirds of its life"
-
 type dueCertificate struct {
 	service.Certificate
 	reason string
-	// usable means that it is only getting old.
+	// usable means that the old one still works.
 	usable bool
+	// reloaded means that the running program needs no restart for the new one.
+	reloaded bool
 }
 
-// dueCertificates lists those of t's certificates that must be issued.
+// dueCertificates lists those of t's certificates that must be issued. When one is old, the others are
+// renewed with it, or those that were signed a second apart would each cost a restart.
 func (r *rollout) dueCertificates(s *slot, t target) []dueCertificate {
-	var due []dueCertificate
+	var due, young []dueCertificate
+	old := false
 	for _, want := range t.Certificates {
-		if t.proven && !slices.ContainsFunc(s.have.Certificates, func(c service.CertificateStatus) bool { return c.Path == want.Path }) {
-			continue // What worked here has no use for it.
+		c := dueCertificate{Certificate: want}
+		say := func(why string) dueCertificate {
+			c.reason = want.Path + ".crt " + why
+			return c
 		}
-		if why := r.renewalReason(want, s.have.Certificates); why != "" {
-			due = append(due, dueCertificate{want, want.Path + ".crt " + why, why == ageing})
+		i := slices.IndexFunc(s.have.Certificates, func(c service.CertificateStatus) bool { return c.Path == want.Path })
+		if i < 0 {
+			if !t.proven { // Otherwise what worked here has no use for it.
+				due = append(due, say("is missing"))
+			}
+			continue
 		}
+		have := s.have.Certificates[i]
+		if why := r.flaw(want, have); why != "" {
+			due = append(due, say(why))
+			continue
+		}
+		c.usable, c.reloaded = !r.Now.After(have.NotAfter), r.reloads(want, have)
+		switch renewAt := r.renewAt(want.CA, have); {
+		case r.outlasts(have):
+			due = append(due, say("lasts longer than certificates.lifetime"))
+		case renewAt.IsZero():
+		case !c.usable:
+			due, old = append(due, say("has expired")), true
+		case !r.Now.Before(renewAt):
+			due, old = append(due, say("has passed two thirds of its life")), true
+		default:
+			young = append(young, say("is renewed with the others"))
+		}
+	}
+	if old {
+		return append(due, young...)
 	}
 	return due
 }
 
-func (r *rollout) renewalReason(want service.Certificate, found []service.CertificateStatus) string {
-	i := slices.IndexFunc(found, func(c service.CertificateStatus) bool { return c.Path == want.Path })
-	if i < 0 {
-		return "is missing"
-	}
-	have := found[i]
+// flaw says what is wrong with a certificate, its age aside, or is empty.
+func (r *rollout) flaw(want service.Certificate, have service.CertificateStatus) string {
 	switch {
 	case have.Problem != "":
 		return "is unusable: " + have.Problem
@@ -52,12 +74,19 @@ func (r *rollout) renewalReason(want service.Certificate, found []service.Certif
 		return "has other names than it should"
 	case r.Now.Before(have.NotBefore):
 		return "is not valid yet"
-	case r.Now.After(have.NotAfter):
-		return "has expired"
-	case r.Now.After(have.NotAfter.Add(-have.NotAfter.Sub(have.NotBefore) / 3)):
-		return ageing
 	}
 	return ""
+}
+
+// runsExpired reports whether the process is cut off by a certificate that can be renewed. The renewal must then
+// come before any restart, whose guard would wait for a health that only the renewal can bring.
+func (r *rollout) runsExpired(s *slot, t target) bool {
+	expired := func(c service.CertificateStatus) bool { return r.Now.After(c.NotAfter) && c.Problem == "" }
+	return s.running() && slices.ContainsFunc(s.have.Certificates, expired) && len(r.dueCertificates(s, t)) > 0
+}
+
+func allReloaded(due []dueCertificate) bool {
+	return !slices.ContainsFunc(due, func(c dueCertificate) bool { return !c.reloaded })
 }
 
 func sameIdentity(a, b service.Identity) bool {
@@ -76,7 +105,7 @@ func sameSet(a, b []string) bool {
 }
 
 // issue has the node make keys, and signs them with the names that the controller chose.
-func issue(ctx context.Context, authority plan.Authority, node agentapi.Node, due []dueCertificate) (map[string][]byte, error) {
+func issue(ctx context.Context, authority plan.Authority, node agentapi.Node, due []dueCertificate, lifetime time.Duration) (map[string][]byte, error) {
 	if len(due) == 0 {
 		return nil, nil
 	}
@@ -90,7 +119,7 @@ func issue(ctx context.Context, authority plan.Authority, node agentapi.Node, du
 	}
 	issued := make(map[string][]byte, len(due))
 	for _, c := range due {
-		if issued[c.Path], err = authority.Sign(ctx, c.CA, c.Identity, requests[c.Path], certificateLifetime); err != nil {
+		if issued[c.Path], err = authority.Sign(ctx, c.CA, c.Identity, requests[c.Path], lifetime); err != nil {
 			return nil, fmt.Errorf("issue %s.crt: %w", c.Path, err)
 		}
 	}

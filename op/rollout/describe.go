@@ -38,11 +38,7 @@ func (r *rollout) describe(s *slot) {
 	} else {
 		status.TargetGeneration = s.attempt.Target
 	}
-	for _, c := range s.have.Certificates {
-		if c.Problem == "" && (status.CertificatesExpire.IsZero() || c.NotAfter.Before(status.CertificatesExpire)) {
-			status.CertificatesExpire = c.NotAfter
-		}
-	}
+	r.describeCertificates(s, installed, &status)
 	if r.plan.Services == nil {
 		r.plan.Services = map[string][]slipway.ServiceStatus{}
 	}

@@ -131,7 +131,8 @@ func changeReason(s *slot, from target) string {
 
 // mend keeps an installed service as t says, and reports whether anything is wrong with it.
 func (r *rollout) mend(s *slot, t target) bool {
-	rollBack := s.untried() && (r.halt != nil || s.placement == Lingering)
+	expired := r.runsExpired(s, t)
+	rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering)
 	if s.untried() && !rollBack {
 		t = r.renderFor(s, s.have.Generation)
 	} else {
@@ -151,7 +152,7 @@ func (r *rollout) mend(s *slot, t target) bool {
 		o = r.operation(s, "roll back", "rollback", fmt.Sprintf("generation %d did not prove itself, and %d worked", s.have.Generation.Number, t.Generation.Number))
 	case s.have.State == service.Stopped:
 		o = r.operation(s, "start", "restart", "its unit is stopped")
-	case s.have.Sick:
+	case s.have.Sick && !expired:
 		o = r.operation(s, "restart", "restart", "it runs but is sick: "+s.have.Message)
 	case repair != "":
 		// The files are put right at once. Whether a restart must follow, the agent will tell.

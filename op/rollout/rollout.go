@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -20,6 +21,8 @@ type rollout struct {
 	halt *state.Attempt
 	// showedDiff keeps a fleet's plan from holding the same diff thousands of times.
 	showedDiff map[string]bool
+	// caEnds remembers what caEnd has parsed.
+	caEnds map[service.CA]time.Time
 }
 
 // slot is the component on one known node.
@@ -36,7 +39,7 @@ type slot struct {
 
 // Decide adds the operations that one component needs on all nodes.
 func Decide(v *plan.View, p *plan.Plan, c Component) {
-	r := &rollout{View: v, Component: c, plan: p, showedDiff: map[string]bool{}}
+	r := &rollout{View: v, Component: c, plan: p, showedDiff: map[string]bool{}, caEnds: map[service.CA]time.Time{}}
 	var slots, behind []*slot
 	var lost []*plan.Node
 	for _, n := range v.Nodes {

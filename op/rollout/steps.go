@@ -13,15 +13,16 @@ import (
 // ensure issues the certificates that are due, and makes the node's service as t says.
 func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 	address, due, names := s.Address, r.neededCertificates(s, t), r.secretsOf(t)
+	lifetime := r.Cluster.CertificateLifetime()
 	return plan.Step{Name: "ensure-service", Run: func(ctx context.Context, w plan.World) error {
 		node := w.Nodes.Node(address)
-		issued, err := issue(ctx, w.Authority, node, due)
+		issued, err := issue(ctx, w.Authority, node, due, lifetime)
 		if err != nil {
 			return err
 		}
 		// A node whose file is intact can do without the secret.
 		secrets, unread := readSecrets(ctx, w.Authority, names)
-		err = node.Ensure(ctx, agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Restart: restart, Secrets: secrets})
+		err = node.Ensure(ctx, agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Reloaded: allReloaded(due), Restart: restart, Secrets: secrets})
 		if _, blamed := errors.AsType[*service.Failure](err); err == nil || blamed {
 			return err
 		}
