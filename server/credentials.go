@@ -75,6 +75,8 @@ func (c *credentials) config(ctx context.Context, issuer, servers service.CA, wh
 	if c.issued == nil {
 		c.issued = map[service.CA]issued{}
 	}
-	c.issued[issuer] = issued{config: config, keyID: cas[issuer].KeyID, renewAt: time.Now().Add(24 * time.Hour)}
+	// Vault's limits, or the end of the CA, may have cut it short.
+	renewIn := min(24*time.Hour, time.Until(certificate.Leaf.NotAfter)/3*2)
+	c.issued[issuer] = issued{config: config, keyID: cas[issuer].KeyID, renewAt: time.Now().Add(renewIn)}
 	return config.Clone(), nil
 }

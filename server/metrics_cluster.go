@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
 )
 
 // maxUnhealthyNamed bounds the workers that are named for each component, so that an outage does not also flood Prometheus.
@@ -29,6 +30,7 @@ var (
 	etcdNoSpaceMetric = gauge("cke_etcd_member_no_space", "1 if the member has raised the NOSPACE alarm.", "address")
 
 	certificateMetric = gauge("cke_certificate_expiry_timestamp_seconds", "Unix time at which the component's first certificate on a reachable node runs out.", "component")
+	renewalMetric     = gauge("cke_certificate_renewal_timestamp_seconds", "Unix time at which the component's first certificate on a reachable node is to be renewed.", "component")
 	authorityMetric   = gauge("cke_ca_expiry_timestamp_seconds", "Unix time at which the authority's certificate runs out.", "ca")
 )
 
@@ -73,7 +75,7 @@ func role(n slipway.NodeStatus) string {
 func collectComponents(out chan<- prometheus.Metric, nodes []slipway.NodeStatus) {
 	type summary struct {
 		healthy, unhealthy, named int
-		expires                   time.Time
+		expires, due              time.Time
 	}
 	components := map[string]summary{}
 	for _, n := range nodes {
@@ -90,8 +92,9 @@ func collectComponents(out chan<- prometheus.Metric, nodes []slipway.NodeStatus)
 					sum.named++
 				}
 			}
-			if at := s.CertificatesExpire; !at.IsZero() && (sum.expires.IsZero() || at.Before(sum.expires)) {
-				sum.expires = at
+			sum.expires = plan.Earlier(sum.expires, s.CertificatesExpire)
+			for _, c := range s.Certificates {
+				sum.due = plan.Earlier(sum.due, c.RenewAt)
 			}
 			components[s.Name] = sum
 		}
@@ -101,6 +104,9 @@ func collectComponents(out chan<- prometheus.Metric, nodes []slipway.NodeStatus)
 		out <- numberMetric(componentMetric, sum.unhealthy, name, "unhealthy")
 		if !sum.expires.IsZero() {
 			out <- numberMetric(certificateMetric, sum.expires.Unix(), name)
+		}
+		if !sum.due.IsZero() {
+			out <- numberMetric(renewalMetric, sum.due.Unix(), name)
 		}
 	}
 }

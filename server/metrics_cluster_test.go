@@ -43,7 +43,9 @@ func outage(nodes int) *server.Monitor {
 	for i := range nodes {
 		n := slipway.NodeStatus{Name: fmt.Sprint("n", i), Address: fmt.Sprintf("198.18.%d.%d", i/256, i%256), ControlPlane: i == nodes-1, SSHConnected: i > 0}
 		for _, name := range service.All[:min(i, 1)*len(service.All)] {
-			n.Services = append(n.Services, slipway.ServiceStatus{Name: string(name), CertificatesExpire: time.Unix(int64(9000-i), 0)})
+			n.Services = append(n.Services, slipway.ServiceStatus{
+				Name: string(name), CertificatesExpire: time.Unix(int64(9000-i), 0), Certificates: []slipway.CertificateStatus{{RenewAt: time.Unix(int64(8000-i), 0)}},
+			})
 		}
 		status.Nodes = append(status.Nodes, n)
 	}
@@ -65,6 +67,7 @@ cke_component_nodes{component="kubelet",health="unhealthy"} 4999
 cke_component_nodes{component="kubelet",health="healthy"} 0
 cke_component_unhealthy{component="kubelet",node="n4999"} 1
 cke_certificate_expiry_timestamp_seconds{component="kubelet"} 4001
+cke_certificate_renewal_timestamp_seconds{component="kubelet"} 3001
 cke_differences{state="failed"} 1
 cke_differences{state="waiting"} 0
 cke_etcd_healthy 1

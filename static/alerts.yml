@@ -77,12 +77,17 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: The etcd member at {{ $labels.address }} is out of space, so etcd refuses writes.
+  - alert: SlipwayCertificateRenewalLate
+    expr: min without (instance) (cke_certificate_renewal_timestamp_seconds) < time()
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate of {{ $labels.component }} should have been renewed. `ckecli plan` says what that waits for.
   - alert: SlipwayCertificateExpires
-    expr: min without (instance) (cke_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
-    for: 1h
+    expr: min without (instance) ((cke_certificate_renewal_timestamp_seconds + cke_certificate_expiry_timestamp_seconds) / 2) < time()
     labels: {severity: critical}
     annotations:
-      summary: A certificate of {{ $labels.component }} has under 30 days left, and should have been renewed.
+      summary: A certificate of {{ $labels.component }} has under a sixth of its life left. See `ckecli certs`.
   - alert: SlipwayAuthorityExpires
     expr: min without (instance) (cke_ca_expiry_timestamp_seconds) - time() < 365 * 86400
     for: 1h

@@ -45,7 +45,7 @@ func TestPlanText(t *testing.T) {
 
 func TestStatusOfAFleetStaysShort(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	status := slipway.ClusterStatus{CertificatesExpire: now.AddDate(0, 0, 30)}
+	status := slipway.ClusterStatus{CertificatesDue: now.Add(90 * time.Minute), CertificatesExpire: now.AddDate(0, 0, 30)}
 	for i := range 5000 {
 		n := slipway.NodeStatus{Name: fmt.Sprint("node", i), Ready: true, ControlPlane: i == 4999}
 		n.Services = []slipway.ServiceStatus{{Name: "kubelet", Running: true, Healthy: i >= 1000}}
@@ -59,7 +59,8 @@ func TestStatusOfAFleetStaysShort(t *testing.T) {
 		t.Errorf("the status has %d lines", lines)
 	}
 	for _, want := range []string{
-		"expires on 2030-01-31, in 30 days", "\nnode4999 ", "and 960 more workers in trouble", "and 3999 workers, ready and healthy", "4000/5000", "and 980 more",
+		"next needed at 2030-01-01 01:30:00 UTC (in 90 minutes)", "expires on 2030-01-31 (in 30 days)",
+		"\nnode4999 ", "and 960 more workers in trouble", "and 3999 workers, ready and healthy", "4000/5000", "and 980 more",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)

@@ -16,6 +16,8 @@ const (
 	slowReload = 10 * time.Minute
 	// caMargin is how close to its CA's end a certificate is as long as it can be. Vault's stop an hour short of it.
 	caMargin = time.Hour + time.Minute
+	// caAlarm is how long before its end a CA needs a person.
+	caAlarm = 30 * 24 * time.Hour
 )
 
 // renewAt is when a certificate has a third of its life left. It is zero if a new one would last no longer.
@@ -79,15 +81,21 @@ func (r *rollout) describeCertificates(s *slot, installed target, status *slipwa
 	}
 }
 
-// noteEndingCA asks for a person once the CA has less left than a certificate that is due for renewal.
+// noteEndingCA shows the renewal that a CA's end rules out. It becomes a failure in the CA's last month.
 func (r *rollout) noteEndingCA(ca service.CA) {
 	end := r.caEnd(ca)
-	if end.Sub(r.Now) > r.Cluster.CertificateLifetime()/3+caMargin {
+	left := end.Sub(r.Now)
+	if left > max(r.Cluster.CertificateLifetime()/3+caMargin, caAlarm) {
 		return
 	}
-	r.plan.Add(plan.Operation{
+	o := plan.Operation{
 		ID: "ca/" + string(ca) + "/ending", Name: "ca-ending", Phase: slipway.PhaseK8sMaintain,
-		Summary: fmt.Sprintf("renew the certificates from the %s CA", ca), Reason: "they end with it",
-		Problem: fmt.Sprintf("the CA ends at %s, and no certificate can outlast it; run `ckecli rotate ca`", end.UTC().Format(time.RFC3339)),
-	})
+		Summary: fmt.Sprintf("renew the certificates from the %s CA", ca), Reason: "they end with it, at " + end.UTC().Format(time.RFC3339),
+	}
+	if left > caAlarm {
+		o.Deferred, o.WaitsFor = true, "`ckecli rotate ca`"
+	} else {
+		o.Problem = "no certificate can outlast its CA; run `ckecli rotate ca`"
+	}
+	r.plan.Add(o)
 }

@@ -20,6 +20,7 @@ tests:
   - {series: 'cke_etcd_member_in_sync{job="cke",instance="a",address="192.0.2.1"}', values: 1x90}
   - {series: 'cke_etcd_member_no_space{job="cke",instance="a",address="192.0.2.1"}', values: 0x90}
   - {series: 'cke_certificate_expiry_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 9000000x90}
+  - {series: 'cke_certificate_renewal_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 6000000x90}
   - {series: 'cke_ca_expiry_timestamp_seconds{job="cke",instance="a",ca="server"}', values: 90000000x90}
   - {series: 'cke_machine_repair_status{job="cke",instance="a",address="192.0.2.1",status="failed"}', values: 0x90}
   promql_expr_test:
@@ -42,7 +43,8 @@ tests:
   - {series: 'cke_etcd_healthy{job="cke",instance="a"}', values: 0x90}
   - {series: 'cke_etcd_member_in_sync{job="cke",instance="a",address="192.0.2.1"}', values: 0x90}
   - {series: 'cke_etcd_member_no_space{job="cke",instance="a",address="192.0.2.1"}', values: 1x90}
-  - {series: 'cke_certificate_expiry_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 900000x90}
+  - {series: 'cke_certificate_expiry_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 6000x90}
+  - {series: 'cke_certificate_renewal_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 3000x90}
   - {series: 'cke_ca_expiry_timestamp_seconds{job="cke",instance="a",ca="server"}', values: 9000000x90}
   - {series: 'cke_machine_repair_status{job="cke",instance="a",address="192.0.2.1",status="failed"}', values: 1x90}
   promql_expr_test:
@@ -61,6 +63,7 @@ tests:
     - {labels: '{alertname="SlipwayEtcdDown"}', value: 1}
     - {labels: '{alertname="SlipwayEtcdMemberBehind"}', value: 1}
     - {labels: '{alertname="SlipwayEtcdFull"}', value: 1}
+    - {labels: '{alertname="SlipwayCertificateRenewalLate"}', value: 1}
     - {labels: '{alertname="SlipwayCertificateExpires"}', value: 1}
     - {labels: '{alertname="SlipwayAuthorityExpires"}', value: 1}
     - {labels: '{alertname="SlipwayRepairFailed"}', value: 1}
