@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,13 +64,9 @@ func fixedSettings(s *state.State, next *slipway.Cluster) (problems []error) {
 		}
 	}
 
-	running := plan.Newest(s).Versions
-	wanted, err := plan.Versions(next.KubernetesVersion, running)
-	if err != nil {
-		return append(problems, err)
-	}
-	if running.Kubernetes != "" && minor(running.Kubernetes) != minor(wanted.Kubernetes) {
-		problems = append(problems, fmt.Errorf("kubernetes_version cannot move from %s to %s: this Slipway changes only the patch version of a cluster that exists", running.Kubernetes, wanted.Kubernetes))
+	course, err := plan.Chart(s, next.KubernetesVersion)
+	if err = cmp.Or(err, course.Refusal); err != nil {
+		problems = append(problems, err)
 	}
 	return problems
 }
@@ -82,8 +79,6 @@ func driverChange(now, next *slipway.Cluster) []error {
 	}
 	return []error{fmt.Errorf("options.kubelet.config.cgroupDriver changes from %q to %q, which breaks running pods until their node reboots: if that is meant, add --force", was, wanted)}
 }
-
-func minor(version string) string { return version[:max(strings.LastIndex(version, "."), 0)] }
 
 func largeLosses(now, next *slipway.Cluster) (problems []error) {
 	staysControlPlane := make(map[string]bool, len(next.Nodes))

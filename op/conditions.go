@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/upgrade"
 )
 
 // mostErrors bounds the lists of errors, since in a fleet they tend to be all alike. The plan has them all.
@@ -113,9 +114,10 @@ func failing(status slipway.ClusterStatus) slipway.Condition {
 }
 
 func migrating(status slipway.ClusterStatus, migrations []plan.Migration) slipway.Condition {
-	if status.TargetVersion != nil {
+	// A node that was off during an upgrade catches up after its end.
+	if status.TargetVersion != nil && !slices.ContainsFunc(migrations, func(m plan.Migration) bool { return m.Reason == upgrade.Reason }) {
 		migrations = append(slices.Clip(migrations), plan.Migration{
-			Reason:   "VersionChange",
+			Reason:   upgrade.Reason,
 			Progress: fmt.Sprintf("from %s to %s: %d nodes have moved", status.CurrentVersion.Version, status.TargetVersion.Version, status.TargetVersion.UpdatedReplicas),
 		})
 	}

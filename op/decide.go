@@ -17,6 +17,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/rivers"
 	"github.com/slipway-k8s/slipway/op/rollout"
 	"github.com/slipway-k8s/slipway/op/runtime"
+	"github.com/slipway-k8s/slipway/op/upgrade"
 )
 
 // subject adds the differences that it knows about.
@@ -40,6 +41,7 @@ var subjects = []subject{
 	serve(controlplane.Scheduler),
 	serve(kubelet.Proxy),
 	serve(dns.NodeDNS),
+	upgrade.Decide,
 	resource.Decide,
 	node.Decide,
 	queue.Decide,

@@ -111,7 +111,8 @@ func (d *driver) round() (outcomes []outcome) {
 		var err error
 		for _, step := range o.Steps {
 			d.scheduler.Step(o.ID, step.Name)
-			if err = step.Run(d.t.Context(), d.ports()); err != nil {
+			err = step.Run(d.t.Context(), d.ports())
+			if d.checkSkew(); err != nil {
 				break
 			}
 		}

@@ -84,6 +84,8 @@ func (d *driver) section(name, text string) string {
 		return statusText(d.status())
 	case "machines":
 		return d.machinesText()
+	case "versions":
+		return d.versionsText()
 	case "Nodes":
 		return d.nodesText()
 	}

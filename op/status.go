@@ -105,7 +105,7 @@ func kubernetesStatus(v *plan.View, p *plan.Plan) slipway.KubernetesStatus {
 
 // versionAvailability counts nodes by their kubelet's version. There is a target only while some run another than the wanted one.
 func versionAvailability(v *plan.View, status slipway.ClusterStatus) (current, target *slipway.VersionAvailability) {
-	wanted := v.Wanted.Versions.Kubernetes
+	wanted := v.Course.Goal().Kubernetes
 	versions := map[string]*slipway.VersionAvailability{wanted: {Version: wanted}}
 	pending := map[string]bool{}
 	for _, d := range status.Plan {

@@ -88,7 +88,13 @@ func (e *etcdCluster) fill(size, inUse int64) {
 
 func (h *host) happen(event string) error {
 	kube := h.world.kube
+	if release, found := strings.CutPrefix(event, "cannot run "); found {
+		h.cannotRun = release
+		return nil
+	}
 	switch event {
+	case "has cgroup v1":
+		h.cgroupV1 = true
 	case "unreachable":
 		h.off = true
 	case "just lapsed from etcd":

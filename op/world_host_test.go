@@ -33,6 +33,9 @@ type host struct {
 	ownRuntime               bool
 	bootedAt                 time.Time
 	occupant, claimedAs      string
+	cgroupV1                 bool
+	// cannotRun is a service and a version, which exits at once here.
+	cannotRun string
 
 	claimed  bool
 	programs []string
@@ -96,7 +99,7 @@ func (h *host) observe() observed.Node {
 	report := &agentapi.Report{
 		Occupant: h.occupant, Address: h.claimedAs,
 		Claimed: h.claimed, BootedAt: h.bootedAt, Programs: slices.Sorted(slices.Values(h.programs)), Services: map[service.Name]service.Status{},
-		Host: agentapi.Host{Arch: "amd64", BootID: h.bootedAt.Format(time.RFC3339), CgroupV2: true, ResolvConf: "/etc/resolv.conf", Nameservers: []string{"198.51.100.53"}},
+		Host: agentapi.Host{Arch: "amd64", BootID: h.bootedAt.Format(time.RFC3339), CgroupV2: !h.cgroupV1, ResolvConf: "/etc/resolv.conf", Nameservers: []string{"198.51.100.53"}},
 	}
 	if h.claimed && h.ownRuntime {
 		report.Runtime = agentapi.RuntimeHost
@@ -135,6 +138,7 @@ func (h *host) start(name service.Name) {
 	u := h.units[name]
 	u.state, u.sick, u.stale, u.unregistered = service.Running, false, false, name == service.Kubelet
 	broken := h.world.brokenByThisBuild == name && !slices.Contains(u.spec.Args, olderFlag)
+	broken = broken || h.cannotRun == string(name)+" "+u.spec.Programs[0].Version
 	if broken || slices.Contains(u.spec.ExtraArgs, badFlag) || name == service.Etcd && !h.world.etcd.start(h) {
 		u.state = service.Crashing
 	}

@@ -111,9 +111,9 @@ func (k *kubernetes) Cordon(_ context.Context, name string) error {
 	})
 }
 
-func (k *kubernetes) TryDrain(context.Context, eviction.Policy) error {
-	if k.budgetBlocks {
-		return errors.New("a disruption budget forbids the eviction")
+func (k *kubernetes) TryDrain(_ context.Context, policy eviction.Policy) error {
+	if k.budgetBlocks && policy.ProtectedNamespaces == nil {
+		return &eviction.Blocked{Obstacles: "a disruption budget forbids the eviction", Refused: true}
 	}
 	return nil
 }

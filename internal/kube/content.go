@@ -136,6 +136,7 @@ func trimNode(node *corev1.Node) observed.KubeNode {
 		ResourceVersion: node.ResourceVersion,
 		Message:         "the kubelet has not reported yet",
 		BootID:          node.Status.NodeInfo.BootID,
+		KubeletVersion:  strings.TrimPrefix(node.Status.NodeInfo.KubeletVersion, "v"),
 		Unschedulable:   node.Spec.Unschedulable,
 		PodCIDR:         node.Spec.PodCIDR,
 		Marks:           observed.Marks{Labels: node.Labels, Annotations: node.Annotations, Taints: node.Spec.Taints},

@@ -80,6 +80,8 @@ type KubeNode struct {
 	Ready           bool
 	// BootID is the boot that its kubelet last reported from.
 	BootID string
+	// KubeletVersion is the one that it last reported, without a "v".
+	KubeletVersion string
 	// Message says why the Node is not Ready.
 	Message       string
 	Unschedulable bool

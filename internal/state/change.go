@@ -105,6 +105,9 @@ func (s *State) apply(c Change) error {
 	case bootstrapKey:
 		s.Bootstrap = nil
 		return decode(c.Value, &s.Bootstrap)
+	case upgradeKey:
+		s.Upgrade = nil
+		return decode(c.Value, &s.Upgrade)
 	case settingsPrefix:
 		generation, err := strconv.ParseInt(name, 10, 64)
 		if err != nil {

@@ -30,6 +30,8 @@ type State struct {
 	Roster    map[string]Member
 	Attempts  map[Slot]Attempt
 	Objects   map[string]Written
+	// Upgrade is nil unless one has begun.
+	Upgrade *Upgrade
 
 	// Resources may lack a part of the latest change while ResourceBatch is true. Outcomes has the same keys.
 	Resources     Resources
@@ -158,6 +160,9 @@ type Attempt struct {
 	Fallback int64 `json:"fallback"`
 	// ClusterGeneration is that of the file at the time. A failure halts the rollout only for that file.
 	ClusterGeneration int64 `json:"cluster_generation"`
+	// Drain is set if the node is emptied first, and Obstacle says what last held that up.
+	Drain    DrainStage `json:"drain,omitempty"`
+	Obstacle string     `json:"obstacle,omitempty"`
 	// Error is set once the attempt has failed.
 	Error string   `json:"error,omitempty"`
 	Log   []string `json:"log,omitempty"`

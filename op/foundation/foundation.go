@@ -26,7 +26,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 		p.Add(plan.Operation{
 			ID: "generation", Name: "generation-record", Summary: fmt.Sprintf("record generation %d", v.Wanted.Generation),
 			Reason: "the settings are new, with Kubernetes " + v.Wanted.Versions.Kubernetes, Phase: slipway.PhaseRivers,
-			Steps: []plan.Step{plan.Record("record-settings", state.PutSettings(v.Wanted))},
+			Claims: []plan.Claim{plan.Generations}, Steps: []plan.Step{plan.Record("record-settings", state.PutSettings(v.Wanted))},
 		})
 	}
 	pruneGenerations(v, p)

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/node"
 	"github.com/slipway-k8s/slipway/op/parts"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/rollout"
@@ -70,6 +72,7 @@ func Kubelet(v *plan.View) rollout.Component {
 		Guard: func(n *plan.Node) rollout.Guard {
 			return rollout.Guard{Claims: []plan.Claim{plan.ServiceClaim(service.Containerd, n.Address)}}
 		},
+		Drain: func(n *plan.Node) rollout.Drain { return drain(v, n) },
 		// kubelet's own health check passes even if it cannot reach the API server.
 		Verify: func(n *plan.Node) []plan.Step {
 			name, wasReady := n.Name(), v.Seen.Kube.Nodes[n.Name()].Ready
@@ -78,6 +81,19 @@ func Kubelet(v *plan.View) rollout.Component {
 			}}}
 		},
 	}
+}
+
+// drain empties a node for a new minor. The only node's pods have nowhere to go, so there a budget would hold out for ever.
+func drain(v *plan.View, n *plan.Node) (d rollout.Drain) {
+	policy := node.DrainPolicy(v, n)
+	if len(v.Cluster.Nodes) == 1 {
+		d.Outage = "the only node's pods stop until its kubelet is back, whatever their disruption budgets say"
+		policy.ProtectedNamespaces = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpDoesNotExist}, // Every namespace has it.
+		}}
+	}
+	d.Step = node.Drain(policy, v.Seen.Kube.Nodes[n.Name()].Unschedulable)
+	return d
 }
 
 type kubeletDefaults struct {

@@ -39,7 +39,7 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 	}
 	if registered {
 		o.Claims = append(o.Claims, plan.Claim{Name: "drain", Limit: v.MaxConcurrentUpdates})
-		o.Steps = append(o.Steps, drain(v, n, object.Unschedulable), plan.StillWanted(v))
+		o.Steps = append(o.Steps, Drain(DrainPolicy(v, n), object.Unschedulable), plan.StillWanted(v))
 	}
 	if reachable {
 		for _, name := range service.All {
@@ -69,16 +69,19 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 	p.Add(o)
 }
 
-// drain protects what a reboot would, and never gives up. Once it has begun, a dry run would only hold up the pods that can go.
-func drain(v *plan.View, n *plan.Node, begun bool) plan.Step {
-	name := n.Name()
-	policy := eviction.Policy{
-		Node: name, ProtectedNamespaces: v.Cluster.Reboot.ProtectedNamespaces, ProtectedJobPods: v.Cluster.Reboot.ProtectedJobPods,
+// DrainPolicy protects what a reboot would, and never gives up.
+func DrainPolicy(v *plan.View, n *plan.Node) eviction.Policy {
+	return eviction.Policy{
+		Node: n.Name(), ProtectedNamespaces: v.Cluster.Reboot.ProtectedNamespaces, ProtectedJobPods: v.Cluster.Reboot.ProtectedJobPods,
 		Unreachable: n.Unreachable(), Limit: eviction.Slice, Patience: eviction.Slice,
 	}
+}
+
+// Drain goes on emptying a node for a while. Once that has begun, a dry run would only hold up the pods that can go.
+func Drain(policy eviction.Policy, begun bool) plan.Step {
 	return plan.Step{Name: "drain", Run: func(ctx context.Context, w plan.World) error {
 		if !begun {
-			if err := cmp.Or(w.Kube.Cordon(ctx, name), w.Kube.TryDrain(ctx, policy)); err != nil {
+			if err := cmp.Or(w.Kube.Cordon(ctx, policy.Node), w.Kube.TryDrain(ctx, policy)); err != nil {
 				return err
 			}
 		}

@@ -92,9 +92,9 @@ func register(n *plan.Node) plan.Operation {
 	return o
 }
 
-// uncordon frees a node that Slipway cordoned, once it is Ready and neither a queue nor a removal needs that.
+// uncordon frees a node that Slipway cordoned, once it is Ready and no queue, upgrade or removal needs that.
 func uncordon(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
-	if object.Marks.Annotations[observed.CordonAnnotation] != "true" || n.KeptCordoned || !v.IsReady(n) {
+	if object.Marks.Annotations[observed.CordonAnnotation] != "true" || n.KeptCordoned || n.Upgrading || !v.IsReady(n) {
 		return
 	}
 	name := n.Name()

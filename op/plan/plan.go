@@ -22,6 +22,8 @@ type Plan struct {
 	Migrations []Migration
 	// Until, if set, is when a difference that is not there yet comes about through the passing of time alone.
 	Until time.Time
+	// Placed lists the services of all nodes, but only during an upgrade.
+	Placed []Placed
 
 	ids map[string]bool
 }
@@ -117,6 +119,9 @@ func ServiceClaim(name service.Name, address string) Claim {
 
 // NodeClaim is held by whatever takes a node into the cluster or out of it.
 func NodeClaim(address string) Claim { return Claim{Name: "node/" + address} }
+
+// Generations is held by whatever records a generation or the state of an upgrade.
+var Generations = Claim{Name: "generations"}
 
 // Roster is held by whatever writes the roster.
 var Roster = Claim{Name: "roster"}

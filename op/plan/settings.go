@@ -3,8 +3,6 @@ package plan
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/release"
@@ -22,26 +20,9 @@ func Newest(s *state.State) state.Settings {
 	return newest
 }
 
-// Versions resolves kubernetes_version. As long as the recorded versions satisfy it they stay,
-// so that a new Slipway with a newer table upgrades nothing by surprise.
-func Versions(asked string, recorded release.Versions) (release.Versions, error) {
-	if k := recorded.Kubernetes; k != "" && (asked == "" || asked == k || strings.HasPrefix(k, asked+".")) {
-		return recorded, nil
-	}
-	versions, err := release.For(asked)
-	if err != nil {
-		return versions, fmt.Errorf("kubernetes_version: %w", err)
-	}
-	return versions, nil
-}
-
 // wantedSettings returns the newest generation if the file still asks for just that, and otherwise a new one.
-func wantedSettings(s *state.State, now time.Time) (state.Settings, error) {
+func wantedSettings(s *state.State, versions release.Versions, now time.Time) state.Settings {
 	c, newest := s.Cluster, Newest(s)
-	versions, err := Versions(c.KubernetesVersion, newest.Versions)
-	if err != nil {
-		return state.Settings{}, err
-	}
 	wanted := state.Settings{
 		Generation: newest.Generation, RecordedAt: newest.RecordedAt, Versions: versions,
 		ServiceSubnet: c.ServiceSubnet, APIHost: c.APIEndpointHost(), Logging: c.Logging, Options: c.Options,
@@ -54,7 +35,7 @@ func wantedSettings(s *state.State, now time.Time) (state.Settings, error) {
 	if !SameJSON(wanted, newest) {
 		wanted.Generation, wanted.RecordedAt = max(s.Generation, newest.Generation+1), now
 	}
-	return wanted, nil
+	return wanted
 }
 
 // SameJSON reports whether two values would be stored alike.

@@ -29,8 +29,9 @@ type Input struct {
 type View struct {
 	Input
 	Cluster *slipway.Cluster
-	// Wanted is the generation that the cluster file asks for. It may not be recorded yet.
+	// Wanted is the generation that the cluster file asks for, at the versions that Course has reached. It may not be recorded yet.
 	Wanted state.Settings
+	Course Course
 	// Nodes holds the file's nodes in order, then those that have left it.
 	Nodes []*Node
 	// ControlPlanes holds the file's control planes. Hosts adds the nodes that may still run etcd or an API server.
@@ -55,15 +56,17 @@ type Node struct {
 	Rebooting, Resting bool
 	// KeptCordoned means that a queue needs it to stay so, if it is.
 	KeptCordoned bool
+	// Upgrading means that it is being drained for a new kubelet, or stays so until that works.
+	Upgrading bool
 }
 
 // NewView joins the input up. It fails only if the file asks for a version that this build does not know.
 func NewView(in Input) (*View, error) {
-	wanted, err := wantedSettings(in.State, in.Now)
+	course, err := Chart(in.State, in.State.Cluster.KubernetesVersion)
 	if err != nil {
 		return nil, err
 	}
-	v := &View{Input: in, Cluster: in.State.Cluster, Wanted: wanted, byAddress: map[string]*Node{}}
+	v := &View{Input: in, Cluster: in.State.Cluster, Course: course, Wanted: wantedSettings(in.State, course.Now, in.Now), byAddress: map[string]*Node{}}
 	for _, n := range Machines(in.State) {
 		member, enrolled := in.State.Roster[n.Address]
 		node := &Node{Node: n, Seen: vet(n, in.Seen.Nodes[n.Address]), Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
@@ -77,6 +80,7 @@ func NewView(in Input) (*View, error) {
 		}
 	}
 	v.noteQueues()
+	v.noteDrains()
 	return v, nil
 }
 

@@ -55,6 +55,8 @@ func (r *reboot) obstacle() string {
 		return "its management_state to be Managed"
 	case slices.Contains(r.busy.repairing, n.Address):
 		return "its repair"
+	case n.Upgrading && !n.Rebooting:
+		return "the upgrade of its kubelet"
 	case n.Seen.Foreign || len(r.settings.RebootCommand) == 0 && !n.Claimed():
 		return "an SSH connection to it"
 	case !isControlPlane(n):

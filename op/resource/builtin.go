@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/parts"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/runtime"
+	"github.com/slipway-k8s/slipway/op/skew"
 	"github.com/slipway-k8s/slipway/static"
 )
 
@@ -103,7 +104,7 @@ func wait(id, summary, reason, waitsFor string, settling bool) plan.Operation {
 func wanted(v *plan.View) values {
 	w := values{
 		Corefile: dns.ClusterCorefile(v), DNSAddress: dns.ClusterAddress(v.Cluster).String(),
-		DNSImage: runtime.CoreDNSImage(v.Wanted.Versions.CoreDNS), DNSReplicas: min(len(v.Cluster.Nodes), 2), AddressType: "IPv4",
+		DNSImage: runtime.CoreDNSImage(skew.CoreDNS(v)), DNSReplicas: min(len(v.Cluster.Nodes), 2), AddressType: "IPv4",
 	}
 	if dns.ClusterAddress(v.Cluster).Is6() {
 		w.AddressType = "IPv6"

@@ -59,6 +59,8 @@ type Component struct {
 	Needs func(*plan.Node) string
 	// Guard protects the cluster when a running process is stopped.
 	Guard func(*plan.Node) Guard
+	// Drain, if set, empties a node before the service moves to a new minor of Kubernetes.
+	Drain func(*plan.Node) Drain
 	// Keeps names what must happen before the service is removed, or is empty.
 	Keeps func(*plan.Node) string
 	// Loses says what is lost for good when the service is removed, if anything.

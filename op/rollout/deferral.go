@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 )
 
@@ -15,6 +16,10 @@ func (r *rollout) wantedOn(s *slot) service.Generation {
 	// A node that went back from these settings stays behind, or its failure would be forgotten.
 	failed := s.attempt.Error != "" && s.attempt.ClusterGeneration == r.State.Generation
 	if !r.Defers || !working || failed || s.have.Proven.Number == 0 || s.have.Generation == wanted || s.Report().BootedAt.After(r.Wanted.RecordedAt) {
+		return wanted
+	}
+	// A new minor comes to a drained node, and may need the new settings.
+	if release.Minor(r.ProvenVersions(s.have).Kubernetes) != release.Minor(r.Wanted.Versions.Kubernetes) {
 		return wanted
 	}
 	kept := service.Generation{Number: wanted.Number, Kept: cmp.Or(s.have.Proven.Kept, s.have.Proven.Number)}

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/skew"
 )
 
 // operation begins one that changes the slot's service. Records name it <service>-<kind>, as CKE's do.
@@ -36,7 +37,7 @@ func (r *rollout) guard(s *slot) Guard {
 
 // Protect makes an operation subject to the guard, and returns the steps that must come just before the stop.
 func (g Guard) Protect(o *plan.Operation) []plan.Step {
-	o.WaitsFor, o.Outage = cmp.Or(o.WaitsFor, g.WaitsFor), g.Outage
+	o.WaitsFor, o.Outage = cmp.Or(o.WaitsFor, g.WaitsFor), cmp.Or(g.Outage, o.Outage)
 	o.Claims = append(o.Claims, g.Claims...)
 	return g.Steps
 }
@@ -65,7 +66,7 @@ func (r *rollout) install(s *slot, t target) {
 	if s.installed {
 		o.Reason = "its settings changed before it first worked"
 	}
-	o.WaitsFor = cmp.Or(r.unavailable(s, t), ask(r.Needs, s.Node))
+	o.WaitsFor = cmp.Or(r.unavailable(s, t), ask(r.Needs, s.Node), skew.Start(r.View, r.Name, s.Node, r.Settings(s.Node, t.Generation).Versions))
 	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), r.awaitAlive(s)})
 	r.plan.Add(o)
 }
@@ -87,12 +88,14 @@ func (r *rollout) update(s *slot, t turn) bool {
 		return false
 	}
 	o.WaitsFor = cmp.Or(r.unavailable(s, s.want), t.waitsFor)
-	o.Claims = append(o.Claims, plan.Claim{Name: "rollout/" + string(r.Name), Limit: t.window})
+	place := plan.Claim{Name: "rollout/" + string(r.Name), Limit: t.window}
+	o.Claims = append(o.Claims, place)
 
 	attempt := state.Attempt{
 		Slot:   state.Slot{Service: r.Name, Address: s.Address},
 		Target: r.Wanted.Generation, Fallback: s.have.Proven.Number, ClusterGeneration: r.State.Generation,
 	}
+	attempt = r.drainFirst(s, attempt, &o, place)
 	resumed := s.resumed()
 	var guarded []plan.Step
 	if !resumed {
@@ -133,6 +136,7 @@ func changeReason(s *slot, from target) string {
 func (r *rollout) mend(s *slot, t target) bool {
 	expired := r.runsExpired(s, t)
 	rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering)
+	rollBack = rollBack && !skew.NoWayBack(r.View, r.Name, s.have)
 	if s.untried() && !rollBack {
 		t = r.renderFor(s, s.have.Generation)
 	} else {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
@@ -19,20 +21,46 @@ const (
 
 // supply plans to bring t's programs to the node, well ahead of their use. It names what is still missing, or is empty.
 func (r *rollout) supply(s *slot, t target) string {
-	send := plan.Operation{
-		ID: fmt.Sprintf("%s/%s/send/%d", r.Name, s.Address, t.Generation.Number), Name: "program-send",
-		Summary: fmt.Sprintf("send %s's programs to %s", r.Name, s.Name()), Address: s.Address, Service: r.Name, Phase: r.Phase,
-		Claims: []plan.Claim{{Name: "transfer", Limit: maxTransfers}, {Name: "transfer/" + s.Address, Limit: maxTransfersToOne}},
+	return r.send(s.Node, fmt.Sprint(t.Generation.Number), t.Programs)
+}
+
+// Stage plans to bring a service's programs to its node at versions that no generation has yet. It names what is still missing, or is empty.
+func Stage(v *plan.View, p *plan.Plan, placed plan.Placed, versions release.Versions) string {
+	r := &rollout{View: v, plan: p, Component: Component{Name: placed.Service, Phase: slipway.PhaseK8sMaintain}}
+	programs := slices.Clone(placed.Programs)
+	r.pin(programs, placed.Node, versions)
+	return r.send(placed.Node, "next", programs)
+}
+
+// Fetch plans to pin a program that no generation has yet, and names that as what to wait for.
+func Fetch(v *plan.View, p *plan.Plan, program release.Program) string {
+	return (&rollout{View: v, plan: p, Component: Component{Phase: slipway.PhaseK8sMaintain}}).fetch(program)
+}
+
+// pin gives the programs their versions, and the digests that are known.
+func (r *rollout) pin(programs []service.Program, n *plan.Node, versions release.Versions) {
+	for i, p := range programs {
+		if !p.Self {
+			program := versions.Program(p.Name, n.Report().Host.Arch)
+			programs[i].Version, programs[i].Digest = program.Version, r.State.Pins[program]
+		}
 	}
-	from, address := r.Cluster.Artifacts, s.Address
-	for _, p := range t.Programs {
-		if p.Self || slices.Contains(s.Report().Programs, p.Path()) {
+}
+
+func (r *rollout) send(n *plan.Node, batch string, programs []service.Program) string {
+	send := plan.Operation{
+		ID: fmt.Sprintf("%s/%s/send/%s", r.Name, n.Address, batch), Name: "program-send",
+		Summary: fmt.Sprintf("send %s's programs to %s", r.Name, n.Name()), Address: n.Address, Service: r.Name, Phase: r.Phase,
+		Claims: []plan.Claim{{Name: "transfer", Limit: maxTransfers}, {Name: "transfer/" + n.Address, Limit: maxTransfersToOne}},
+	}
+	from, address := r.Cluster.Artifacts, n.Address
+	for _, p := range programs {
+		if p.Self || slices.Contains(n.Report().Programs, p.Path()) {
 			continue
 		}
-		program := release.Program{Name: p.Name, Version: p.Version, Arch: s.Report().Host.Arch}
+		program := release.Program{Name: p.Name, Version: p.Version, Arch: n.Report().Host.Arch}
 		if p.Digest == "" {
-			r.fetch(program)
-			send.WaitsFor = fmt.Sprintf("%s %s to be fetched", p.Name, p.Version)
+			send.WaitsFor = r.fetch(program)
 		}
 		if send.Reason == "" {
 			send.Reason = fmt.Sprintf("it lacks %s %s", p.Name, p.Version)
@@ -44,15 +72,15 @@ func (r *rollout) supply(s *slot, t target) string {
 	if len(send.Steps) == 0 {
 		return ""
 	}
-	if unprepared := r.Unprepared(s.Node); unprepared != "" {
+	if unprepared := r.Unprepared(n); unprepared != "" {
 		send.WaitsFor = unprepared
 	}
 	r.plan.Add(send)
 	return "its programs"
 }
 
-// fetch plans to verify a program and pin its digest, which from then on every copy must have.
-func (r *rollout) fetch(program release.Program) {
+// fetch plans to verify a program and pin its digest, which from then on every copy must have. It names that as what to wait for.
+func (r *rollout) fetch(program release.Program) string {
 	from := r.Cluster.Artifacts
 	r.plan.Add(plan.Operation{
 		ID: "fetch/" + program.String(), Name: "program-fetch", Phase: r.Phase,
@@ -66,4 +94,5 @@ func (r *rollout) fetch(program release.Program) {
 			return w.Store.Record(ctx, state.PutPin(program, digest))
 		}}},
 	})
+	return fmt.Sprintf("%s %s to be fetched", program.Name, program.Version)
 }

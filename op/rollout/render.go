@@ -32,12 +32,7 @@ func (r *rollout) render(n *plan.Node, g service.Generation) target {
 	settings := r.Settings(n, g)
 	spec := r.Render(n, settings)
 	spec.Name, spec.Generation = r.Name, g
-	for i, p := range spec.Programs {
-		if !p.Self {
-			program := settings.Versions.Program(p.Name, n.Report().Host.Arch)
-			spec.Programs[i].Version, spec.Programs[i].Digest = program.Version, r.State.Pins[program]
-		}
-	}
+	r.pin(spec.Programs, n, settings.Versions)
 
 	params := r.params(settings.Options)
 	if r.Klog {

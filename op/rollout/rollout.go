@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
+	"github.com/slipway-k8s/slipway/op/skew"
 )
 
 // rollout is one decision about one component.
@@ -56,6 +57,9 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 			slots = append(slots, s)
 			if s.behind() {
 				behind = append(behind, s)
+			}
+			if s.placement == Present && v.Upgrading() {
+				p.Placed = append(p.Placed, plan.Placed{Node: n, Service: c.Name, Programs: s.want.Programs, Behind: s.behind()})
 			}
 		case s.attempted && s.attempt.Error == "" && s.attempt.Target == v.Wanted.Generation && !n.Leaving:
 			lost = append(lost, n)
@@ -146,10 +150,13 @@ func (s *slot) untried() bool {
 // tried on a node that can go back, so a newcomer takes what the others run and follows in its turn.
 func (r *rollout) firstGeneration(slots []*slot) service.Generation {
 	wanted := service.Generation{Number: r.Wanted.Generation}
+	if r.Name == service.Etcd && skew.EtcdRisen(r.View) {
+		return wanted
+	}
 	if r.halt != nil {
 		return service.Generation{Number: r.halt.Fallback}
 	}
-	if r.Defers {
+	if r.Defers && skew.Start(r.View, r.Name, nil, r.Wanted.Versions) == "" {
 		return wanted
 	}
 	var established service.Generation
@@ -194,15 +201,15 @@ func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]
 	}
 	turns := make(map[*slot]turn, len(behind))
 	for _, s := range behind {
-		t := turn{window: window}
+		t := turn{window: r.drainWindow(s, window)}
 		if s.ControlPlane {
 			t.window = 1
 		}
-		t.waitsFor = cmp.Or(ask(r.Needs, s.Node), r.unsigned(s, s.want))
+		t.waitsFor = cmp.Or(skew.Update(r.View, r.Name, s.Node), r.drainObstacle(s), ask(r.Needs, s.Node), r.unsigned(s, s.want))
 		switch {
 		case r.halt != nil:
 			t.waitsFor = fmt.Sprintf("the rollout, which halted at %s: change the file or run `ckecli retry`", r.NameOf(r.halt.Slot.Address))
-		case t.waitsFor != "" && !s.untried():
+		case t.waitsFor != "" && !s.untried() && !r.draining(s):
 			// It cannot move now, and holds nobody up.
 		case alone || taken >= t.window:
 			t.waitsFor = ahead
