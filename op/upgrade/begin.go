@@ -29,7 +29,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	fetching := w.fetchAll()
 	o.Problem = w.cgroupProblem()
 	o.WaitsFor = cmp.Or(w.needsEtcd(), w.unrecorded())
-	// A patch may be the very cure for what is wrong, so it asks only for what the snapshot needs.
+	// A patch may be the very cure for what is wrong, so it asks only for what the backup needs.
 	if newMinor || from.Kubernetes == to.Kubernetes {
 		o.WaitsFor = cmp.Or(o.WaitsFor, unfinished, w.unhealthy(to), w.straggler(to))
 	}
@@ -46,6 +46,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	}
 	o.Claims = []plan.Claim{plan.Generations}
 	o.Steps = slices.Concat([]plan.Step{plan.StillWanted(w.View)}, w.checks(to), []plan.Step{
+		{Name: "back-up", OwnDeadline: true, Run: backUp},
 		plan.StillWanted(w.View),
 		plan.Record("record-step", state.PutSettings(w.generationWith(to)), state.PutUpgrade(upgrade)),
 	})
@@ -59,6 +60,14 @@ func (w walk) checks(release.Versions) []plan.Step {
 		}
 		return nil
 	}}}
+}
+
+func backUp(ctx context.Context, world plan.World) error {
+	where, err := world.Backups.BeforeUpgrade(ctx)
+	if err == nil {
+		world.Note("the backup from before this step is " + where)
+	}
+	return err
 }
 
 func (w walk) needsEtcd() string {

@@ -63,7 +63,7 @@ func operation(id, name, summary, reason string) plan.Operation {
 
 // describe says what a step will do.
 func (w walk) describe(from, to release.Versions) plan.Operation {
-	reason := "the cluster file asks for Kubernetes " + w.Course.Goal().Kubernetes + "; after a snapshot, "
+	reason := "the cluster file asks for Kubernetes " + w.Course.Goal().Kubernetes + "; after a backup, "
 	if from.Kubernetes == to.Kubernetes {
 		return operation("etcd-"+to.Etcd, "upgrade-begin", fmt.Sprintf("upgrade etcd from %s to %s", from.Etcd, to.Etcd), reason+"the members move one at a time")
 	}
