@@ -1,6 +1,8 @@
 package op_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +18,13 @@ import (
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/skew"
 )
+
+func (w *world) BeforeUpgrade(context.Context) (string, error) {
+	if w.backupsFail {
+		return "", errors.New("the disk is full")
+	}
+	return "a folder", nil
+}
 
 // minorsBehind is how far each service may be behind an API server.
 var minorsBehind = map[service.Name]int{service.APIServer: 1, service.ControllerManager: 1, service.Scheduler: 1, service.Kubelet: 3, service.Proxy: 3}
@@ -44,7 +53,7 @@ func (d *driver) checkSkew() {
 }
 
 func (d *driver) versionsText() (text string) {
-	for _, address := range slices.Sorted(maps.Keys(d.hosts)) {
+	for _, address := range slices.SortedFunc(maps.Keys(d.hosts), func(a, b string) int { return strings.Compare(d.hosts[a].name, d.hosts[b].name) }) {
 		h := d.hosts[address]
 		var facts []string
 		for _, name := range []service.Name{service.Etcd, service.APIServer, service.ControllerManager, service.Kubelet} {
@@ -75,10 +84,10 @@ func (d *driver) wantPlanned(parts ...string) {
 	}
 }
 
-// TestUpgradeIsResumedAfterAnyStep has each leader die after one more step than the one before.
+// TestUpgradeIsResumedAfterAnyStep cuts every operation off once, after a number of steps, and goes on as a new leader.
 func TestUpgradeIsResumedAfterAnyStep(t *testing.T) {
 	for life := 1; life <= 10; life++ {
-		d := converged(t, "kubernetes_version: 1.36.3")
+		d := converged(t, "{kubernetes_version: 1.36.3, nodes: [{address: 192.0.2.1, user: ops, control_plane: true}, {address: 192.0.2.11, user: ops}]}")
 		d.edit("kubernetes_version: 1.37.2")
 		cut := map[string]bool{}
 		for round := 0; !d.status().Converged; round++ {

@@ -32,6 +32,8 @@ func (w *world) happen(line string) error {
 		w.vaultSealed = rest == "sealed"
 	case line == "Vault loses its secrets":
 		w.secretsLost = true
+	case line == "backups fail" || line == "backups work":
+		w.backupsFail = rest == "fail"
 	case line == "enckey":
 		return w.setSecrets(context.Background(), map[service.Secret]string{service.WantedEncryptionConfig: "the new key first"})
 	case line == "retry":

@@ -25,6 +25,7 @@ type world struct {
 	outages           observed.Outages
 	vaultSealed       bool
 	secretsLost       bool
+	backupsFail       bool
 	// shared holds the keys of the queues as they are stored.
 	shared map[string][]byte
 
@@ -43,7 +44,7 @@ func newWorld() *world {
 }
 
 func (w *world) ports() plan.World {
-	return plan.World{Store: w, Authority: w, Encryption: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Clock: w, Note: func(string) {}}
+	return plan.World{Store: w, Authority: w, Encryption: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Backups: w, Clock: w, Note: func(string) {}}
 }
 
 // store makes the file the next generation. Machines that it names for the first time are empty.

@@ -57,7 +57,7 @@ func (c *controller) begin(v *plan.View, o plan.Operation) {
 }
 
 func (r *run) steps() error {
-	world := plan.World{Store: r, Authority: r, Programs: r, Nodes: r, Etcd: etcdClient{r}, Kube: kubeClient{r}, Commands: r, Clock: r, Note: func(string) {}}
+	world := plan.World{Store: r, Authority: r, Programs: r, Nodes: r, Etcd: etcdClient{r}, Kube: kubeClient{r}, Commands: r, Backups: r, Clock: r, Note: func(string) {}}
 	for _, step := range r.Steps {
 		// The real controller updates the operation's record here, which is a fenced write.
 		if err := r.c.fence(); err != nil {
@@ -108,4 +108,13 @@ func (r *run) losesAnswer() bool {
 	lost := r.unlucky
 	r.unlucky = false
 	return lost
+}
+
+// BeforeUpgrade takes a while, and needs etcd.
+func (r *run) BeforeUpgrade(context.Context) (string, error) {
+	r.sleep(r.w.between(time.Second, 5*time.Second))
+	if r.w.etcd.leader == nil {
+		return "", errors.New("etcd has no leader")
+	}
+	return "a folder", nil
 }

@@ -41,7 +41,7 @@ func Update(v *plan.View, name service.Name, n *plan.Node) string {
 		}
 	case service.APIServer, service.ControllerManager, service.Scheduler, service.Kubelet, service.Proxy:
 		if have.Version != wanted.Kubernetes {
-			return cmp.Or(leap(v, name, have), Start(v, name, n, wanted), predecessors(v, name, n))
+			return cmp.Or(leap(v, name, have), superseded(v), Start(v, name, n, wanted), predecessors(v, name, n))
 		}
 	}
 	return ""
@@ -58,6 +58,18 @@ func leap(v *plan.View, name service.Name, have service.Status) string {
 		return fmt.Sprintf("kubernetes_version to be 1.%d or later, since it runs %s", from, have.Version)
 	}
 	return ""
+}
+
+// superseded keeps a release from spreading once the file asks for a later patch of it, perhaps because it is bad.
+func superseded(v *plan.View) string {
+	if len(v.Course.Steps) == 0 {
+		return ""
+	}
+	now, next := v.Wanted.Versions.Kubernetes, v.Course.Steps[0].Kubernetes
+	if now == next || release.Minor(now) != release.Minor(next) {
+		return ""
+	}
+	return "the upgrade to " + next
 }
 
 func predecessors(v *plan.View, name service.Name, n *plan.Node) string {

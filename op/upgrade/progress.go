@@ -18,8 +18,11 @@ func (w walk) progress() string {
 		return fmt.Sprintf("Kubernetes from %s to %s: preparing, with %s to begin", now.Kubernetes, goal, steps(left))
 	}
 	text := fmt.Sprintf("Kubernetes from %s to %s: ", u.Origin, goal)
+	if u.Origin == goal {
+		text = fmt.Sprintf("Kubernetes stays at %s: ", goal)
+	}
 	if u.From.Kubernetes == now.Kubernetes && u.From.Etcd != now.Etcd {
-		text += fmt.Sprintf("at %s, the step to etcd %s has reached %s", now.Kubernetes, now.Etcd, w.tally(now.Etcd, service.Etcd))
+		text += fmt.Sprintf("the step to etcd %s has reached %s", now.Etcd, w.tally(now.Etcd, service.Etcd))
 	} else {
 		text += fmt.Sprintf("the step to %s has reached %s", now.Kubernetes, w.tally(now.Kubernetes, counted...))
 	}
@@ -34,13 +37,20 @@ func (w walk) progress() string {
 	return text
 }
 
-// tally counts, for each service, the nodes that run it at that version, out of those that Slipway can move now.
+// tally counts, for each service, the nodes that run it at that version, out of those that are managed.
 func (w walk) tally(version string, names ...service.Name) string {
 	moved, all := map[service.Name]int{}, map[service.Name]int{}
 	for _, placed := range w.plan.Placed {
 		all[placed.Service]++
 		if have, _ := placed.Node.Service(placed.Service); have.Confirmed && have.Version == version {
 			moved[placed.Service]++
+		}
+	}
+	for _, n := range w.Nodes {
+		for _, name := range names {
+			if n.Report() == nil && !n.Leaving && w.Manages(n, "") && (n.ControlPlane || name == service.Kubelet || name == service.Proxy) {
+				all[name]++
+			}
 		}
 	}
 	counts := make([]string, len(names))
