@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/resource"
 	"github.com/slipway-k8s/slipway/op/rivers"
 	"github.com/slipway-k8s/slipway/op/rollout"
+	"github.com/slipway-k8s/slipway/op/rotate"
 	"github.com/slipway-k8s/slipway/op/runtime"
 	"github.com/slipway-k8s/slipway/op/upgrade"
 )
@@ -45,6 +46,7 @@ var subjects = []subject{
 	resource.Decide,
 	node.Decide,
 	queue.Decide,
+	rotate.Decide,
 }
 
 func serve(describe func(*plan.View) rollout.Component) subject {

@@ -19,11 +19,11 @@ func (w *world) setSecrets(ctx context.Context, digests map[service.Secret]strin
 	return w.Record(ctx, state.PutTrust(trust))
 }
 
-// AdvanceEncryption takes two steps to reach what is wanted.
+// AdvanceEncryption takes two steps to bring a key in, and one to drop the others.
 func (w *world) AdvanceEncryption(ctx context.Context, digest string) error {
 	next := "both keys"
-	if digest == next {
-		next = w.state.Trust.SecretDigests[service.WantedEncryptionConfig]
+	if wanted := w.state.Trust.SecretDigests[service.WantedEncryptionConfig]; digest == next || wanted == onlyNewKey {
+		next = wanted
 	}
 	return w.setSecrets(ctx, map[service.Secret]string{service.PreviousEncryptionConfig: digest, service.EncryptionConfig: next})
 }

@@ -36,6 +36,10 @@ func (w *world) happen(line string) error {
 		w.backupsFail = rest == "fail"
 	case line == "enckey":
 		return w.setSecrets(context.Background(), map[service.Secret]string{service.WantedEncryptionConfig: "the new key first"})
+	case subject == "rotate":
+		return w.rotate(rest)
+	case line == "old Secrets come back":
+		w.oldSecrets = slices.Clone(secretNames)
 	case line == "retry":
 		for slot := range w.state.Attempts {
 			if err := w.Record(context.Background(), state.DeleteAttempt(slot)); err != nil {

@@ -222,7 +222,8 @@ func (h *host) Ensure(_ context.Context, request agentapi.Ensure) error {
 			}
 			u.certificates[path] = certificate
 		}
-		u.stale = u.stale || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0 && !request.Reloaded || len(u.drift) > 0
+		u.stale = u.stale || hashes.Restart != u.hashes.Restart || len(request.Issued) > 0 && !request.Reloaded || len(u.drift) > 0 ||
+			!slices.Equal(readAtStart(spec), readAtStart(u.spec))
 		u.spec, u.hashes, u.drift = spec, hashes, nil
 		if u.provenHash == hashes.Restart {
 			u.proven = spec.Generation
@@ -232,6 +233,11 @@ func (h *host) Ensure(_ context.Context, request agentapi.Ensure) error {
 		}
 		return nil
 	})
+}
+
+// readAtStart lists the files that need a restart though the Restart hash leaves them out.
+func readAtStart(spec service.Spec) []service.File {
+	return slices.DeleteFunc(slices.Clone(spec.Files), func(f service.File) bool { return !f.Current || f.Live })
 }
 
 func (h *host) Restart(_ context.Context, name service.Name) error {

@@ -26,6 +26,8 @@ type world struct {
 	vaultSealed       bool
 	secretsLost       bool
 	backupsFail       bool
+	// oldSecrets names those of the modelled Secrets that are not under the new key.
+	oldSecrets []string
 	// shared holds the keys of the queues as they are stored.
 	shared map[string][]byte
 
@@ -44,7 +46,7 @@ func newWorld() *world {
 }
 
 func (w *world) ports() plan.World {
-	return plan.World{Store: w, Authority: w, Encryption: w, Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Backups: w, Clock: w, Note: func(string) {}}
+	return plan.World{Store: w, Authority: w, Encryption: w, Rotation: w.rotation(), Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Backups: w, Clock: w, Note: func(string) {}}
 }
 
 // store makes the file the next generation. Machines that it names for the first time are empty.

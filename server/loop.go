@@ -192,6 +192,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 		Store: c.leader, Authority: c.Authority.For(c.leader), Encryption: c.Authority.For(c.leader),
 		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Resources: resources{c.Store, c.links.kube},
 		Commands: localHost{}, Clock: localHost{}, Backups: backups{c.Options, st.Cluster, c.links.etcd},
+		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
 	}
 	for _, o := range c.scheduler.Admit(p, v.Now) {
 		c.operations.Go(func() { c.run(ctx, world, o) })

@@ -21,6 +21,7 @@ type change struct {
 	old, record *record
 	steps       []func(context.Context) error
 	unitChanged bool
+	retiredKeys []string
 }
 
 func (c *change) add(step func() error) {
@@ -37,7 +38,7 @@ func (m *machine) planChange(request agentapi.Ensure, generated []service.File, 
 		old = &record{Name: spec.Name}
 	}
 	r := nextRecord(old, spec, account)
-	c := &change{machine: m, old: old, record: r}
+	c := &change{machine: m, old: old, record: r, retiredKeys: request.RetiredKeys}
 
 	var errs []error
 	for _, dir := range spec.Dirs {
@@ -178,6 +179,9 @@ func (c *change) planFile(f service.File, secrets map[service.Secret][]byte, acc
 		want.Mode = 0o600
 	}
 	c.record.Files = append(c.record.Files, want)
+	if f.Current && !f.Live && !slices.ContainsFunc(c.old.Files, func(was recordedFile) bool { return was.Path == f.Path && was.Digest == want.Digest }) {
+		c.record.Outdates = true // Another service may have written it already.
+	}
 	if c.contentProblem(want) == "" {
 		c.planAccess(f.Path, want.Mode, account)
 		return nil

@@ -82,6 +82,8 @@ type Host struct {
 type Ensure struct {
 	Spec    service.Spec              `json:"spec"`
 	Secrets map[service.Secret][]byte `json:"secrets,omitempty"`
+	// RetiredKeys holds the digests of the keys for Secrets that the node may lose, since the store keeps them.
+	RetiredKeys []string `json:"retired_keys,omitempty"`
 	// Proven asks for the Spec that was last confirmed on the node, with only the live parts of this one.
 	Proven bool `json:"proven,omitempty"`
 	// Issued holds PEM certificates for the keys from NewKeys, by Certificate.Path.

@@ -115,7 +115,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.sshKey(), a.credential(),
 		a.ssh(), a.scp(), a.etcd(), a.images(), a.sabakan(),
 		a.vault(), a.ca(),
-		a.certs(),
+		a.certs(), a.rotate(),
 		group("kubernetes", "Get credentials for Kubernetes", a.kubernetesIssue()),
 		a.resource(),
 		a.handover(),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
 	"github.com/slipway-k8s/slipway/server"
 )
@@ -25,6 +26,8 @@ type follower struct {
 	progress *progress
 	// lead runs the controller.
 	lead func(context.Context, *store.Leadership) error
+	// goal, if set, is what to wait for in place of convergence.
+	goal func(*state.State) bool
 
 	// refresh is what another leader's report must answer, or it may be older than this command.
 	refresh int64
@@ -46,7 +49,7 @@ func (s *session) newFollower(generation int64, options server.Options, p *progr
 	}}
 }
 
-// run returns nil only when the generation has converged. It has resigned by then.
+// run returns nil only when the generation has converged, or the goal is reached. It has resigned by then.
 func (f *follower) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -77,7 +80,10 @@ func (f *follower) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if over, err := f.progress.verdict(time.Now()); over {
+		if st, err := mirror.State(); err == nil && f.goal != nil && f.goal(st) {
+			return nil
+		}
+		if over, err := f.progress.verdict(time.Now()); over && (err != nil || f.goal == nil) {
 			return err
 		}
 		f.progress.tick(time.Now())

@@ -61,6 +61,9 @@ func SetCA(ctx context.Context, s *store.Store, ca service.CA, text []byte) erro
 	if err != nil {
 		return err
 	}
+	if _, rotating := custody.Trust.Rotations[state.KindCA]; rotating {
+		return errors.New("the CAs are being rotated; set it after `ckecli rotate finish`")
+	}
 	change := store.KeyChange{CAs: map[service.CA][]byte{ca: text}}
 	if trusted, exists := custody.Trust.CAs[ca]; exists {
 		was, err := parseCertificates([]byte(trusted.PEM))

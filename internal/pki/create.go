@@ -93,7 +93,8 @@ func newCA(commonName string, now time.Time) (Pair, error) {
 		Subject:   pkix.Name{CommonName: commonName},
 		NotBefore: now.Add(-backdating), NotAfter: now.Add(caLifetime),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		// The one CA that it may vouch for is its successor.
+		IsCA: true, BasicConstraintsValid: true, MaxPathLen: 1,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	return Pair{Certificate: encodePEM("CERTIFICATE", der), Key: keyPEM}, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
 )
 
@@ -14,12 +15,8 @@ import (
 // the leader gets there by AdvanceEncryption.
 func (a *Authority) AddEncryptionKey(ctx context.Context) error {
 	return a.store.WithKeysLock(ctx, func(ctx context.Context) error {
-		for {
-			// The leader may advance meanwhile. A further try costs only a spare key.
-			if err := a.addEncryptionKey(ctx); !errors.Is(err, store.ErrKeysChanged) {
-				return err
-			}
-		}
+		// The leader may advance meanwhile. A further try costs only a spare key.
+		return untilStored(func() error { return a.addEncryptionKey(ctx) })
 	})
 }
 
@@ -30,30 +27,41 @@ func (a *Authority) addEncryptionKey(ctx context.Context) error {
 	}
 	if b.vault == nil && !b.Trust.Exists() {
 		return errors.New("the cluster has no keys yet; `ckecli apply` or the daemon makes them, an encryption key included")
+	} else if _, rotating := b.Trust.Rotations[state.KindEncryptionKey]; rotating {
+		return errors.New("the encryption key is being rotated; add another after `ckecli rotate finish`")
 	}
-	keys, err := a.storedKeys(ctx, b)
-	if err != nil {
+	keys, err := a.withNewEncryptionKey(ctx, b)
+	if err != nil || !b.Trust.Exists() {
 		return err
-	}
-	if b.vault != nil {
-		inVault, err := readVaultKeyring(ctx, b.vault)
-		if err != nil {
-			return err
-		}
-		keys = keys.plus(inVault)
-	}
-	keys = keys.withNewKey(time.Now())
-	// CKE's secret comes first, so that it never lacks a key that is in use.
-	if b.vault != nil {
-		if err := keys.saveTo(ctx, b.vault); err != nil || !b.Trust.Exists() {
-			return err
-		}
 	}
 	change := store.KeyChange{Trust: b.Trust}
 	if err := a.putSecret(ctx, b, &change, service.WantedEncryptionConfig, keys.config()); err != nil {
 		return err
 	}
 	return a.store.ChangeKeys(ctx, b.Custody, change)
+}
+
+// withNewEncryptionKey returns the keys with a new one first. CKE's secret in Vault gets it at once, so that it never
+// lacks a key that is in use. The caller holds the store's keys lock.
+func (a *Authority) withNewEncryptionKey(ctx context.Context, b backend) (keyring, error) {
+	keys, err := a.liveKeys(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	if keys = keys.withNewKey(time.Now()); b.vault != nil {
+		err = keys.saveTo(ctx, b.vault)
+	}
+	return keys, err
+}
+
+// liveKeys are the stored ones, and those of CKE's secret in Vault that are not retired.
+func (a *Authority) liveKeys(ctx context.Context, b backend) (keyring, error) {
+	keys, err := a.storedKeys(ctx, b)
+	if err != nil || b.vault == nil {
+		return keys, err
+	}
+	inVault, err := readVaultKeyring(ctx, b.vault)
+	return keys.plus(inVault.unretired(b.Trust)), err
 }
 
 // AdvanceEncryption takes the API servers' keys one step towards the wanted ones. The caller has seen every API

@@ -111,7 +111,7 @@ func (a *Authority) certify(ctx context.Context, ca service.CA, who service.Iden
 	if err != nil {
 		return nil, fmt.Errorf("sign the certificate for %q: %w", who.CommonName, err)
 	}
-	return certificate, nil
+	return withBridge(certificate, ca, b.Trust), nil
 }
 
 // signer is an unsealed CA.

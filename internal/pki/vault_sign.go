@@ -26,7 +26,7 @@ func (a *Authority) signInVault(ctx context.Context, b backend, ca service.CA, w
 	// Vault refuses to outlast the CA, by its own clock.
 	last := slices.MaxFunc(bundle, func(x, y *x509.Certificate) int { return x.NotAfter.Compare(y.NotAfter) })
 	signed, err := b.vault.Sign(ctx, vault.Request{
-		CA: ca, Who: who, CSR: request.Raw, Enciphers: who.Server && request.PublicKeyAlgorithm == x509.RSA,
+		CA: ca, Issuer: b.Trust.CAs[ca].Issuer, Who: who, CSR: request.Raw, Enciphers: who.Server && request.PublicKeyAlgorithm == x509.RSA,
 		Backdating: backdating, Lifetime: min(lifetime, time.Until(last.NotAfter)-time.Hour),
 	})
 	if err != nil {

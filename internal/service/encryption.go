@@ -5,6 +5,9 @@ import "regexp"
 // EncryptionKey is a key for Secrets. Both parts are quoted, as they stand in the file.
 type EncryptionKey struct{ Name, Secret string }
 
+// Digest names a key without giving it away.
+func (k EncryptionKey) Digest() string { return Digest([]byte(k.Name + k.Secret)) }
+
 var encryptionKey = regexp.MustCompile(`- name: (".*")\n +secret: (".*")\n`)
 
 // EncryptionKeys lists the keys in an EncryptionConfig. The first encrypts.

@@ -137,6 +137,8 @@ const (
 	WantedEncryptionConfig Secret = "wanted-encryption-config"
 	// PreviousEncryptionConfig is what EncryptionConfig was before the last step.
 	PreviousEncryptionConfig Secret = "previous-encryption-config"
+	// RetiredEncryptionConfig holds the keys that rotations have taken from the API servers, which older snapshots need.
+	RetiredEncryptionConfig Secret = "retired-encryption-config"
 )
 
 // File is a file that the service reads.
@@ -150,11 +152,17 @@ type File struct {
 	SecretDigest string `json:"secret_digest,omitempty"`
 	// Live files are picked up without a restart, or matter only at the next start.
 	Live bool `json:"live,omitempty"`
+	// Current files hold trust, which belongs to no generation. As with a certificate, a change is written at once, even
+	// for a service that waits for its turn or goes back, and a restart follows. So several services may share one.
+	Current bool `json:"current,omitempty"`
 	// Private content comes from the user and may be secret, so diffs leave it out.
 	Private bool `json:"private,omitempty"`
 	// Template content has placeholders for logins, which travel beside the Spec. See Fill.
 	Template bool `json:"template,omitempty"`
 }
+
+// Timeless reports whether the file is no part of a generation, and so counts towards the Live hash.
+func (f File) Timeless() bool { return f.Live || f.Current }
 
 // CA names a certificate authority.
 type CA string
@@ -213,7 +221,7 @@ type Probe struct {
 	CAFile string `json:"ca_file,omitempty"`
 }
 
-// Hashes identify a Spec. A change of Restart needs a restart; a change of Live alone does not.
+// Hashes identify a Spec. A change of Restart needs a restart; a change of Live alone does not, unless it is in a Current file.
 type Hashes struct {
 	Restart string `json:"restart"`
 	Live    string `json:"live"`
@@ -225,7 +233,7 @@ func (s Spec) Hashes() Hashes {
 	files := s.Files
 	s.Generation, s.Files, s.Readiness, s.Liveness, s.CleanupArgs = Generation{}, nil, Probe{}, Probe{}, nil
 	for _, f := range files {
-		if f.Live {
+		if f.Timeless() {
 			live.Files = append(live.Files, f)
 		} else {
 			s.Files = append(s.Files, f)
@@ -237,9 +245,9 @@ func (s Spec) Hashes() Hashes {
 // WithLivePartsOf returns a Spec that has the Restart hash of s, and the Live hash and generation of now.
 func (s Spec) WithLivePartsOf(now Spec) Spec {
 	s.Generation, s.Readiness, s.Liveness, s.CleanupArgs = now.Generation, now.Readiness, now.Liveness, now.CleanupArgs
-	s.Files = slices.DeleteFunc(slices.Clone(s.Files), func(f File) bool { return f.Live })
+	s.Files = slices.DeleteFunc(slices.Clone(s.Files), File.Timeless)
 	for _, f := range now.Files {
-		if f.Live {
+		if f.Timeless() {
 			s.Files = append(s.Files, f)
 		}
 	}

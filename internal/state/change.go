@@ -16,7 +16,7 @@ const Prefix = "state/"
 // Prefixes begin all keys that Apply takes.
 var Prefixes = []string{Prefix, RebootFolder, RepairFolder, ResourceFolder, ResourceBatchKey, AutoRepairDisabledKey, ConstraintsKey, CredentialFolder}
 
-// TrustKey holds the Trust. Besides leaders, `ckecli ca set` and `vault enckey` change it.
+// TrustKey holds the Trust. Besides leaders, `ckecli ca set`, `vault enckey` and `rotate` change it.
 const TrustKey = Prefix + "trust"
 
 // AttemptPrefix begins the key of every Attempt.

@@ -66,6 +66,10 @@ type Trust struct {
 	ServiceAccountCertificate string `json:"service_account_certificate"`
 	// SecretDigests holds the service.Digest of each secret.
 	SecretDigests map[service.Secret]string `json:"secret_digests"`
+	// RetiredKeys holds the digest of each key in service.RetiredEncryptionConfig.
+	RetiredKeys []string `json:"retired_keys,omitempty"`
+	// Rotations are those that are under way.
+	Rotations map[KeyKind]Rotation `json:"rotations,omitempty"`
 }
 
 // Exists reports whether the keys have been made.
@@ -82,6 +86,8 @@ type CA struct {
 	PEM string `json:"pem"`
 	// KeyID is the subject key identifier, in hex.
 	KeyID string `json:"key_id"`
+	// Issuer is its name in Vault's engine, once it has been rotated. Empty is the engine's default.
+	Issuer string `json:"issuer,omitempty"`
 }
 
 // Settings is a generation: the programs and the user's settings, which a node can go back to.

@@ -84,7 +84,8 @@ func (s *Store) ServiceAccount(ctx context.Context) (certificate, key []byte, er
 
 // KeyChange is written all at once. What is left empty stays as it is.
 type KeyChange struct {
-	Trust  state.Trust
+	Trust state.Trust
+	// A nil value in Sealed deletes its key.
 	Sealed map[string][]byte
 	CAs    map[service.CA][]byte
 	// The service account's pair goes into CKE's keys, in clear.
@@ -98,7 +99,7 @@ func (c KeyChange) op(from Custody) clientv3.Op {
 		ops = append(ops, changeOp(state.PutTrust(c.Trust)))
 	}
 	for name, value := range c.Sealed {
-		ops = append(ops, clientv3.OpPut(sealedPrefix+name, string(value)))
+		ops = append(ops, changeOp(state.Change{Key: sealedPrefix + name, Value: value}))
 	}
 	for ca, certificate := range c.CAs {
 		ops = append(ops, clientv3.OpPut(caPrefix+string(ca), string(certificate)))

@@ -36,16 +36,20 @@ func (c *Client) Issuer(ctx context.Context, ca service.CA) (string, error) {
 
 // CreateRoot has Vault make a CA, whose key never leaves it, and returns the PEM certificate.
 func (c *Client) CreateRoot(ctx context.Context, ca service.CA, commonName string) (string, error) {
-	answer, err := c.write(ctx, Mount(ca)+"/root/generate/internal", fields{
-		"common_name": commonName, "ttl": rootLifetime, "format": "pem", "not_before_duration": time.Hour.String(),
-	})
+	answer, err := c.write(ctx, Mount(ca)+"/root/generate/internal", rootSettings(commonName))
 	return text(answer, "certificate"), err
+}
+
+func rootSettings(commonName string) fields {
+	return fields{"common_name": commonName, "ttl": rootLifetime, "format": "pem", "not_before_duration": time.Hour.String()}
 }
 
 // Request asks for one certificate.
 type Request struct {
-	CA  service.CA
-	Who service.Identity
+	CA service.CA
+	// Issuer is empty for the engine's default.
+	Issuer string
+	Who    service.Identity
 	// CSR is DER. Only its public key is used.
 	CSR []byte
 	// Enciphers is for a server's RSA key.
@@ -87,6 +91,9 @@ func (c *Client) Sign(ctx context.Context, r Request) ([]byte, error) {
 	}
 	role, settings := r.role()
 	path := Mount(r.CA) + "/sign/" + role
+	if r.Issuer != "" {
+		path = issuerPath(r.CA, r.Issuer) + "/sign/" + role
+	}
 	answer, err := c.write(ctx, path, body)
 	if statusOf(err) == http.StatusBadRequest { // The role is new, or someone has deleted it.
 		if _, err = c.write(ctx, Mount(r.CA)+"/roles/"+role, settings); err == nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -16,9 +17,12 @@ func Encryption(v *plan.View, p *plan.Plan) {
 		return
 	}
 	digest := v.State.Trust.SecretDigests[service.EncryptionConfig]
+	summary, reason := "bring in the new key for Secrets", "every API server must know it before any encrypts with it"
+	if v.State.Trust.Rotations[state.KindEncryptionKey].Stage == state.StageRetiring {
+		summary, reason = "take away the old keys for Secrets", "no Secret needs them any longer"
+	}
 	p.Add(plan.Operation{
-		ID: "encryption", Name: "encryption-key-advance", Summary: "bring in the new key for Secrets", Phase: slipway.PhaseK8sStart,
-		Reason:   "every API server must know it before any encrypts with it",
+		ID: "encryption", Name: "encryption-key-advance", Summary: summary, Reason: reason, Phase: slipway.PhaseK8sStart,
 		WaitsFor: cmp.Or(laggingAPIServer(v, p), v.Seen.AuthorityOutage),
 		Steps: []plan.Step{plan.StillWanted(v), {Name: "advance-keys", Run: func(ctx context.Context, w plan.World) error {
 			return w.Encryption.AdvanceEncryption(ctx, digest)

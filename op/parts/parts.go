@@ -68,7 +68,7 @@ func Domain(s state.Settings) string {
 
 // CAFile is a certificate authority's certificate.
 func CAFile(path string, trust state.Trust, ca service.CA) service.File {
-	return service.File{Path: path, Mode: 0o644, Content: trust.CAs[ca].PEM}
+	return service.File{Path: path, Mode: 0o644, Content: trust.CAs[ca].PEM, Current: true}
 }
 
 // SecretFile holds one of the cluster's shared secrets.

@@ -22,6 +22,7 @@ type World struct {
 	Store      Store
 	Authority  Authority
 	Encryption Encryption
+	Rotation   Rotation
 	Programs   Programs
 	Nodes      Nodes
 	Etcd       Etcd

@@ -44,10 +44,23 @@ func wantsCertificate(r *state.Reading) bool {
 
 // trustIn makes a resource count as changed when the CA that goes into it does.
 func trustIn(r *state.Reading, trust state.Trust) string {
-	if !wantsCA(r) && !wantsCertificate(r) {
-		return ""
+	switch ca := trust.CAs[service.CAWebhook]; {
+	case wantsCA(r):
+		return "/" + service.Digest([]byte(ca.PEM))
+	case wantsCertificate(r):
+		return "/" + ca.KeyID
 	}
-	return "/" + service.Digest([]byte(trust.CAs[service.CAWebhook].PEM))
+	return ""
+}
+
+// TrustLag names a resource that may lack the webhook CA, or a certificate from it, as that is now. Otherwise it is empty.
+func TrustLag(v *plan.View) string {
+	for _, e := range survey(v.State, v.Seen.Kube.Kinds) {
+		if trustIn(e.Reading, v.State.Trust) != "" && e.standing != applied && e.standing != unusable && e.standing != unserved {
+			return "the resource " + e.Key + " to be applied"
+		}
+	}
+	return ""
 }
 
 // complete adds the revision, and what the annotations ask for. Otherwise it returns the failure.

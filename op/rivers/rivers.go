@@ -47,7 +47,7 @@ func apiSpec(v *plan.View) service.Spec {
 	// Every node checks every API server, so a larger fleet checks less often.
 	config := proxy.Config{Upstreams: upstreams(v, parts.APIPort), CAFile: parts.KubernetesCA, CheckIntervalSeconds: min(1+len(v.Cluster.Nodes)/100, 20)}
 	spec := listening(service.Rivers, parts.RiversPort, config)
-	spec.Files = append(spec.Files, parts.CAFile(parts.KubernetesCA, v.State.Trust, service.CAKubernetes))
+	spec.Files = append(spec.Files, liveCA(parts.KubernetesCA, v, service.CAKubernetes))
 	return spec
 }
 
@@ -59,9 +59,16 @@ func etcdSpec(v *plan.View) service.Spec {
 		Upstreams: upstreams(v, parts.EtcdPort), CheckPort: parts.EtcdHTTPPort, CheckIntervalSeconds: 1,
 		CAFile: parts.EtcdCA, CertFile: certificate.Path + ".crt", KeyFile: certificate.Path + ".key",
 	})
-	spec.Files = append(spec.Files, parts.CAFile(parts.EtcdCA, v.State.Trust, service.CAServer))
+	spec.Files = append(spec.Files, liveCA(parts.EtcdCA, v, service.CAServer))
 	spec.Certificates = []service.Certificate{certificate}
 	return spec
+}
+
+// liveCA needs no restart, which would cut the proxy's connections: it reads the file before each check.
+func liveCA(path string, v *plan.View, ca service.CA) service.File {
+	file := parts.CAFile(path, v.State.Trust, ca)
+	file.Live = true
+	return file
 }
 
 func listening(name service.Name, port int, config proxy.Config) service.Spec {

@@ -98,7 +98,7 @@ func specText(spec, before service.Spec) string {
 		fmt.Fprintf(&text, "certificate %s.crt for %s %v %v\n", c.Path, c.Identity.CommonName, c.Identity.DNSNames, c.Identity.Addresses)
 	}
 	for _, f := range spec.Files {
-		if f.Live {
+		if f.Timeless() {
 			continue
 		}
 		fmt.Fprintf(&text, "file %s %04o\n", f.Path, f.Mode)

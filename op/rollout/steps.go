@@ -13,7 +13,7 @@ import (
 // ensure issues the certificates that are due, and makes the node's service as t says.
 func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 	address, due, names := s.Address, r.neededCertificates(s, t), r.secretsOf(t)
-	lifetime := r.Cluster.CertificateLifetime()
+	lifetime, retired := r.Cluster.CertificateLifetime(), r.State.Trust.RetiredKeys
 	return plan.Step{Name: "ensure-service", Run: func(ctx context.Context, w plan.World) error {
 		node := w.Nodes.Node(address)
 		issued, err := issue(ctx, w.Authority, node, due, lifetime)
@@ -22,7 +22,7 @@ func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 		}
 		// A node whose file is intact can do without the secret.
 		secrets, unread := readSecrets(ctx, w.Authority, names)
-		err = node.Ensure(ctx, agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Reloaded: allReloaded(due), Restart: restart, Secrets: secrets})
+		err = node.Ensure(ctx, agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Reloaded: allReloaded(due), Restart: restart, Secrets: secrets, RetiredKeys: retired})
 		if _, blamed := errors.AsType[*service.Failure](err); err == nil || blamed {
 			return err
 		}
