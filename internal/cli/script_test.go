@@ -50,7 +50,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "mkcluster": mkcluster, "windows": windows, "kubeconfig": describeKubeconfig, "sshd": sshd,
 			"built": built, "lead": lead, "resign": resign, "publish": publish, "record": record, "halt": halt, "recorded": recorded,
-			"echod": echod, "rsakey": rsakey,
+			"echod": echod, "rsakey": rsakey, "advance": advance,
 			"await": await, "backdate": backdate,
 		},
 	})

@@ -48,7 +48,12 @@ func (a *Authority) withNewEncryptionKey(ctx context.Context, b backend) (keyrin
 	if err != nil {
 		return nil, err
 	}
-	if keys = keys.withNewKey(time.Now()); b.vault != nil {
+	// Not even a retired key's name is used again, since older snapshots mean that key by it.
+	retired, err := a.retiredKeys(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	if keys = keys.plus(retired).withNewKey(time.Now())[:1].plus(keys); b.vault != nil {
 		err = keys.saveTo(ctx, b.vault)
 	}
 	return keys, err

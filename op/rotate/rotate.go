@@ -51,7 +51,9 @@ func Decide(v *plan.View, p *plan.Plan) {
 			o.WaitsFor = other
 		default:
 			o.WaitsFor, o.Settling = r.lag(p)
-			o.WaitsFor = cmp.Or(o.WaitsFor, v.Seen.AuthorityOutage)
+			if o.WaitsFor == "" && v.Seen.AuthorityOutage != "" {
+				o.WaitsFor = "the cluster's keys: " + v.Seen.AuthorityOutage
+			}
 		}
 		p.Add(o)
 		p.Migrations = append(p.Migrations, migration)
