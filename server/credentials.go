@@ -27,9 +27,9 @@ type credentials struct {
 }
 
 type issued struct {
-	config  *tls.Config
-	keyID   string
-	renewAt time.Time
+	certificate tls.Certificate
+	keyID       string
+	renewAt     time.Time
 }
 
 func (c *credentials) trust(t state.Trust) {
@@ -50,17 +50,21 @@ func (c *credentials) config(ctx context.Context, issuer, servers service.CA, wh
 	c.mu.Lock()
 	cached, cas := c.issued[issuer], c.cas
 	c.mu.Unlock()
-	usable := cached.config != nil && cached.keyID == cas[issuer].KeyID && time.Now().Before(cached.config.Certificates[0].Leaf.NotAfter)
-	if usable && (time.Now().Before(cached.renewAt) || c.authority.Outage() != "") {
-		return cached.config.Clone(), nil
-	}
+	// The roots are taken afresh, since a rotation changes them while the certificate stays good.
 	roots := x509.NewCertPool()
 	if c.authority == nil || !roots.AppendCertsFromPEM([]byte(cas[servers].PEM)) {
 		return nil, errors.New("the store holds no certificate authorities for this cluster")
 	}
+	config := func(certificate tls.Certificate) *tls.Config {
+		return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	}
+	usable := cached.certificate.Leaf != nil && cached.keyID == cas[issuer].KeyID && time.Now().Before(cached.certificate.Leaf.NotAfter)
+	if usable && (time.Now().Before(cached.renewAt) || c.authority.Outage() != "") {
+		return config(cached.certificate), nil
+	}
 	pair, err := c.authority.Issue(ctx, issuer, who, credentialLifetime)
 	if err != nil && usable {
-		return cached.config.Clone(), nil
+		return config(cached.certificate), nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -68,7 +72,6 @@ func (c *credentials) config(ctx context.Context, issuer, servers service.CA, wh
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -77,6 +80,6 @@ func (c *credentials) config(ctx context.Context, issuer, servers service.CA, wh
 	}
 	// Vault's limits, or the end of the CA, may have cut it short.
 	renewIn := min(24*time.Hour, time.Until(certificate.Leaf.NotAfter)/3*2)
-	c.issued[issuer] = issued{config: config, keyID: cas[issuer].KeyID, renewAt: time.Now().Add(renewIn)}
-	return config.Clone(), nil
+	c.issued[issuer] = issued{certificate: certificate, keyID: cas[issuer].KeyID, renewAt: time.Now().Add(renewIn)}
+	return config(certificate), nil
 }

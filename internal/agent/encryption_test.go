@@ -19,10 +19,11 @@ func TestNoKeyForSecretsIsDropped(t *testing.T) {
 		}
 		return text
 	}
+	var retired []string
 	send := func(keys string, proven bool) error {
 		content := []byte(file(keys))
 		spec.Files[2] = service.File{Path: path, Secret: service.EncryptionConfig, SecretDigest: service.Digest(content)}
-		return c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Proven: proven, Secrets: map[service.Secret][]byte{service.EncryptionConfig: content}})
+		return c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Proven: proven, RetiredKeys: retired, Secrets: map[service.Secret][]byte{service.EncryptionConfig: content}})
 	}
 	taken := func(keys string, proven bool) {
 		t.Helper()
@@ -59,4 +60,30 @@ func TestNoKeyForSecretsIsDropped(t *testing.T) {
 
 	taken("c b a", false)
 	refused("b a", "c") // Not even a rollback drops the key that encrypts.
+
+	taken("c b a", false)
+	confirm()
+	for _, key := range service.EncryptionKeys(file("c a")) {
+		retired = append(retired, key.Digest())
+	}
+	refused("c", "b")
+	refused("b", "c") // Nor does its retirement.
+	taken("c b", false)
+}
+
+func TestTrustThatAnotherServiceWroteNeedsARestart(t *testing.T) {
+	const path = "/etc/web/ca.crt"
+	for _, live := range []bool{false, true} {
+		n, c, spec := installed(t)
+		spec.Files = append(spec.Files, service.File{Path: path, Content: "old", Current: true, Live: live})
+		testkit.Must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Restart: true}))
+		n.put(path, "new")
+		spec.Files[len(spec.Files)-1].Content = "new"
+		testkit.Must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec}))
+		report, err := c.Probe(t.Context())
+		testkit.Must(t, err)
+		if status := report.Services[spec.Name]; status.RestartPending == live || len(status.Drift) > 0 {
+			t.Errorf("with live %t: %+v", live, status)
+		}
+	}
 }

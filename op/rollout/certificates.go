@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -41,6 +42,8 @@ func (r *rollout) dueCertificates(s *slot, t target) []dueCertificate {
 		}
 		have := s.have.Certificates[i]
 		if why := r.flaw(want, have); why != "" {
+			// Until a rotation ends, the old CA is as good as the new one, and the restarts at its end close what was opened under it.
+			c.reloaded = want.Reload == service.ReloadsAtOnce && r.State.Trust.Rotations[state.KindCA].Stage == state.StageSwitching
 			due = append(due, say(why))
 			continue
 		}

@@ -174,6 +174,9 @@ func (r *rollout) mend(s *slot, t target) bool {
 	o.WaitsFor = r.unavailable(s, t)
 	if restart {
 		o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), r.awaitAlive(s)})
+		if s.have.Healthy && slices.Contains(o.Claims, plan.Quorum) {
+			o.Steps = append(o.Steps, r.awaitHealthy(s)) // The proxies must have turned back to it before the next one stops.
+		}
 	} else {
 		o.ID += "/repair"
 		o.Steps = []plan.Step{r.ensure(s, t, false)}
