@@ -139,7 +139,7 @@ var (
 		*c = *w.store.history[len(w.store.history)-1]
 		return "the file before"
 	})
-	patchVersion = fileEdit("patch version", func(w *world, _ aim, c *slipway.Cluster) string {
+	newVersion = fileEdit("version", func(w *world, _ aim, c *slipway.Cluster) string {
 		c.KubernetesVersion = pick(w, "1.35.3", "1.35.4", "1.35.5", "1.36.3")
 		return c.KubernetesVersion
 	})

@@ -25,7 +25,7 @@ var (
 	driftFaults      = []fault{editedFile, disabledUnit, deletedKey, deletedProgram, agedCertificates, deletedNode, strangeNode, changedObject, nodeMarks}
 	nodeEdits        = []fault{addNode, removeNode, promoteNode, demoteNode, replaceNode, reshape, replaceControlPlanes}
 	dataFaults       = []fault{wipedHost, deletedData, unlinkedData, unmountedData}
-	settingEdits     = []fault{goodFlag, badFlag, patchVersion, inPlaceUpdate, revert}
+	settingEdits     = []fault{goodFlag, badFlag, newVersion, inPlaceUpdate, revert}
 	commands         = []fault{pause, retry, clusterManagement, nodeManagement, componentManagement}
 	allFaults        = slices.Concat(controllerFaults, outages, driftFaults, nodeEdits, dataFaults, settingEdits, commands,
 		[]fault{foreignHost, fullDisk, blackout, strangeData, fragmentation, noSpace})
