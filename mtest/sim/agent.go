@@ -105,6 +105,7 @@ func (a agent) Ensure(_ context.Context, request agentapi.Ensure) error {
 			return err
 		}
 		a.r.checkMove(h, u, spec, hashes)
+		a.r.checkSkew(h, u, spec)
 		if u.spec.Name == "" {
 			h.units = append(h.units, u)
 		}

@@ -13,14 +13,14 @@ var (
 	operations = []string{
 		"pki-create", "generation-record", "roster-update", "node-claim", "program-fetch", "program-send",
 		"etcd-bootstrap", "etcd-add-member", "etcd-promote-member", "etcd-remove-member", "etcd-destroy-member", "etcd-defragment", "etcd-recover-space",
-		"resource-apply", "update-node", "node-register", "remove-node",
+		"resource-apply", "update-node", "node-register", "remove-node", "upgrade-begin", "upgrade-finish",
 		"reboot-set-running", "reboot-drain-start", "reboot-drain", "reboot-reboot", "reboot-booted", "reboot-dequeue", "reboot-cancel", "reboot-uncordon",
 		"repair-start", "repair-drain-start", "repair-drain", "repair-execute", "repair-next-step", "repair-finish", "repair-dequeue", "repair-enqueue",
 	}
 	// reports have no steps, and must each have been in a plan.
 	reports = []string{"node-connect", "etcd-wait-cluster", "wait-kubernetes", "reboot-wait", "repair-wait"}
 	// seldom need more seeds than these, and the scenarios of package op cover them.
-	seldom = []string{"reboot-drain-stop", "reboot-drain-timeout", "repair-stop", "repair-drain-timeout"}
+	seldom = []string{"reboot-drain-stop", "reboot-drain-timeout", "repair-stop", "repair-drain-timeout", "upgrade-drain", "upgrade-refuse"}
 	// Each service has operations of these kinds. The common ones must have run for every service,
 	// and the rare ones, whose code all services share, for some.
 	commonKinds = []string{"%-bootstrap", "%-confirm", "%-restart", "stop-%"}
