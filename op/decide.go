@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/rollout"
 	"github.com/slipway-k8s/slipway/op/rotate"
 	"github.com/slipway-k8s/slipway/op/runtime"
+	"github.com/slipway-k8s/slipway/op/storecopy"
 	"github.com/slipway-k8s/slipway/op/upgrade"
 )
 
@@ -47,6 +48,7 @@ var subjects = []subject{
 	node.Decide,
 	queue.Decide,
 	rotate.Decide,
+	storecopy.Decide,
 }
 
 func serve(describe func(*plan.View) rollout.Component) subject {

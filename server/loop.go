@@ -42,6 +42,7 @@ type controller struct {
 	operations sync.WaitGroup
 	events     events
 	inventory  *inventory
+	sealed     sealedStore
 	// seen is the last pass's observation, for the inventory.
 	seen atomic.Pointer[observed.Cluster]
 	// endHandovers is nil unless their reconciler runs.
@@ -111,6 +112,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 			return errors.New("a node has been reached by a later leader; if no other controller runs, this store is an older copy of the cluster's")
 		case <-c.wake:
 		case <-leader.Mirror().Changed():
+		case <-leader.Mirror().MarkChanged():
 		case <-time.After(pause):
 		}
 		select {
@@ -178,6 +180,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	seen := c.links.observe(st)
 	seen.AuthorityOutage = c.Authority.Outage()
 	seen.Sabakan = c.inventory.status.Load()
+	seen.Store = c.observeStore()
 	c.seen.Store(new(seen))
 	c.followHandovers(ctx, st)
 	if !c.LeaveQueues() {
@@ -193,6 +196,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Resources: resources{c.Store, c.links.kube},
 		Commands: localHost{}, Clock: localHost{}, Backups: backups{c.Options, st.Cluster, c.links.etcd},
 		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
+		Copies:   storeCopies{c.Options, c.leader.Mirror(), c.links.fleet, &c.sealed},
 	}
 	for _, o := range c.scheduler.Admit(p, v.Now) {
 		c.operations.Go(func() { c.run(ctx, world, o) })

@@ -38,7 +38,10 @@ func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation
 	}
 
 	// The record is a fenced write, so a deposed leader stops before each step.
-	err := c.leader.BeginRecord(ctx, record)
+	var err error
+	if !o.Routine {
+		err = c.leader.BeginRecord(ctx, record)
+	}
 	if err == nil {
 		err = c.runSteps(ctx, world, o, record)
 		record.Status, record.EndAt = slipway.RecordCompleted, time.Now().UTC()
@@ -46,7 +49,9 @@ func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation
 			record.Status, record.Error = slipway.RecordCancelled, err.Error()
 		}
 		// If this fails, the next leader closes the record.
-		_ = c.leader.UpdateRecord(ctx, record)
+		if !o.Routine {
+			_ = c.leader.UpdateRecord(ctx, record)
+		}
 	}
 
 	switch {
@@ -65,7 +70,7 @@ func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation
 func (c *controller) runSteps(ctx context.Context, world plan.World, o plan.Operation, record *slipway.Record) error {
 	for i, step := range o.Steps {
 		c.events.add(event{id: o.ID, step: step.Name})
-		if i > 0 {
+		if i > 0 && !o.Routine {
 			record.Command.Name = step.Name
 			if err := c.leader.UpdateRecord(ctx, record); err != nil {
 				return fmt.Errorf("record the step: %w", err)

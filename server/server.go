@@ -108,7 +108,9 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {}, wholeCluster)
 	defer links.close()
 	links.refresh(ctx, st, inspectPatience)
-	return links.observe(st), nil
+	seen := links.observe(st)
+	seen.Store, err = inspectStore(ctx, o, identity.Epoch)
+	return seen, err
 }
 
 func view(o Options, st *state.State, seen observed.Cluster) (*plan.View, error) {

@@ -31,6 +31,8 @@ func (n *testNode) refusesChanges(c *agentclient.Client, spec service.Spec, refu
 		"Delete":   c.DeleteEtcdData(ctx, "etcd"),
 		"Restart":  c.Restart(ctx, spec.Name),
 		"Stop":     c.Stop(ctx, spec.Name),
+		"KeepCopy": c.KeepStoreCopy(ctx, sealedCopy(n.t, leader(1).ClusterID, 1, 1)),
+		"DropCopy": c.DropStoreCopy(ctx),
 		"Reboot":   c.Reboot(ctx, ""),
 		"Reset":    c.Reset(ctx),
 	} {

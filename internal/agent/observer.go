@@ -34,10 +34,11 @@ type observer struct {
 	fence  *fence
 	wakeUp chan struct{}
 
-	// looking keeps looks in turn, so that a higher serial is never an older view. It guards last and driver.
+	// looking keeps looks in turn, so that a higher serial is never an older view. It guards last, driver and copies.
 	looking sync.Mutex
 	last    agentwire.Snapshot
 	driver  driverWatch
+	copies  storeCopyWatch
 
 	mu             sync.Mutex
 	vitals         map[service.Name]*vitals
@@ -175,6 +176,7 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 	report := agentapi.Report{Host: o.host()}
 	if c != nil {
 		report.Claimed, report.Runtime, report.Address = true, c.Runtime, c.Address
+		report.StoreCopy = o.copies.look(o.machine)
 		if c.Runtime == agentapi.RuntimeHost {
 			report.Host.UntoldDriver = o.driver.look(ctx, o.machine, c.CRISocket)
 		}

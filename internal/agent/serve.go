@@ -90,7 +90,7 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	if request.Call != agentwire.Push {
+	if request.Call != agentwire.Push && request.Call != agentwire.KeepStoreCopy {
 		go func() {
 			_, _ = stream.Read(make([]byte, 1)) // Returns when the caller hangs up.
 			abandon()
@@ -122,6 +122,10 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 		return a.fence.claim(ctx, request.CRISocket)
 	case agentwire.Push:
 		return a.receiveProgram(ctx, request.Program, request.Size, body)
+	case agentwire.KeepStoreCopy:
+		return a.keepStoreCopy(ctx, request.Size, body)
+	case agentwire.DropStoreCopy:
+		return a.dropStoreCopy(ctx)
 	case agentwire.NewKeys:
 		answer.SigningRequests, err = a.newKeys(ctx, request.Paths)
 		return err

@@ -7,10 +7,14 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
 // ClusterIDFile holds the ID of the cluster that has claimed a node. It is part of the node format.
 const ClusterIDFile = service.StateRoot + "/cluster-id"
+
+// StoreCopyFile holds a control plane's sealed copy of the store. It is part of the node format.
+const StoreCopyFile = service.StateRoot + "/store.sealed"
 
 // Token orders leaders. The zero Token belongs to an observer, who may change nothing.
 type Token struct {
@@ -54,6 +58,8 @@ type Report struct {
 	Host            Host     `json:"host"`
 	// BootedAt is on the receiver's clock, so the node's own may be wrong.
 	BootedAt time.Time `json:"-"`
+	// StoreCopy is nil without a copy of the store, and the zero Label if that is damaged.
+	StoreCopy *storefile.Label `json:"store_copy,omitempty"`
 	// Programs lists the paths (service.Program.Path) of the intact programs that were pushed here, sorted.
 	Programs []string `json:"programs,omitempty"`
 	// EtcdData lists the folders in service.VolumeRoot that hold a write-ahead log, sorted. Data that was set aside is left out.

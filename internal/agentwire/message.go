@@ -30,6 +30,10 @@ const (
 	Hello Call = "hello"
 	// Push is followed by the program's content.
 	Push Call = "push"
+	// KeepStoreCopy is followed by a sealed copy of the store.
+	KeepStoreCopy Call = "keep-store-copy"
+	// DropStoreCopy deletes that copy.
+	DropStoreCopy Call = "drop-store-copy"
 	// HoldEtcd holds or releases the clients of etcd-rivers.
 	HoldEtcd Call = "hold-etcd"
 	// Authorize puts a login key in place.

@@ -106,7 +106,7 @@ func (p *progress) showDone(was *shownDifference, now time.Time) {
 	switch {
 	case was.announced:
 		p.console.line(markDone, "%s (%s)", was.Summary, took)
-	case !strings.HasSuffix(was.Operation, "-confirm"): // Bookkeeping after each install would double the lines.
+	case !strings.HasSuffix(was.Operation, "-confirm") && was.Operation != "store-copy": // Bookkeeping after each install would double the lines.
 		p.console.line(markDone, "%s: %s (%s)", was.Summary, was.Reason, took)
 	}
 }

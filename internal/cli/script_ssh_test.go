@@ -12,9 +12,12 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	gossh "golang.org/x/crypto/ssh"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
 )
 
 // echod ADDRESS PORT starts an SSH server with a new host key, which admits the keys in the file authorized.
@@ -36,13 +39,14 @@ func echod(ts *testscript.TestScript, negated bool, args []string) {
 	config.AddHostKey(signer)
 	listener, err := net.Listen("tcp", net.JoinHostPort(args[0], args[1]))
 	ts.Check(err)
-	serve(ts, listener, func(conn net.Conn) { echoSessions(conn, config) })
+	sealed := ts.MkAbs(args[0] + ".sealed")
+	serve(ts, listener, func(conn net.Conn) { echoSessions(conn, config, sealed) })
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	ts.Setenv("PORT", port)
 	ts.Check(os.WriteFile(ts.MkAbs("echod.known"), fmt.Appendf(nil, "[%s]:%s %s", args[0], port, gossh.MarshalAuthorizedKey(signer.PublicKey())), 0o600))
 }
 
-func echoSessions(conn net.Conn, config *gossh.ServerConfig) {
+func echoSessions(conn net.Conn, config *gossh.ServerConfig, sealed string) {
 	login, channels, requests, err := gossh.NewServerConn(conn, config)
 	if err != nil {
 		return
@@ -65,6 +69,9 @@ func echoSessions(conn net.Conn, config *gossh.ServerConfig) {
 				exit.Status = 3
 			}
 			_, _ = fmt.Fprintf(channel, "%s ran %s\n", login.User(), run.Command)
+			if strings.Contains(run.Command, agentapi.StoreCopyFile) {
+				serveCopy(channel, sealed)
+			}
 			_, _ = io.Copy(channel, channel)
 			_, _ = channel.SendRequest("exit-status", false, gossh.Marshal(exit))
 			_ = channel.Close()

@@ -23,7 +23,7 @@ import (
 const standardStream = "-"
 
 func (a *app) storeCommands() *cobra.Command {
-	return group("store", "Copy the store, or move it to another etcd or machine", a.storeExport(), a.storeImport(), a.storeUnretire())
+	return group("store", "Copy the store, move it to another etcd or machine, or recover it", a.storeExport(), a.storeImport(), a.storeRecover(), a.storeUnretire())
 }
 
 func (a *app) withMover(ctx context.Context, run func(*store.Mover, config.Config) error) error {

@@ -87,7 +87,7 @@ func placeKey(path string, key []byte) error {
 		}
 		return atomicfile.Write(path, key, 0o600)
 	case err == nil && !bytes.Equal(bytes.TrimSpace(present), bytes.TrimSpace(key)):
-		return fmt.Errorf("%s is not the key in the export, so nothing was changed; move it aside, or set key-file in config.yml", path)
+		return fmt.Errorf("%s is not the key of the incoming store, so nothing was changed; move it aside, or set key-file in config.yml", path)
 	}
 	return err
 }

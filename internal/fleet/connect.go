@@ -24,6 +24,8 @@ type agent interface {
 	Push(ctx context.Context, name, digest string, size int64, content io.Reader) error
 	Dial(ctx context.Context, port int) (net.Conn, error)
 	HoldEtcdClients(ctx context.Context, hold bool) error
+	KeepStoreCopy(ctx context.Context, sealed []byte) error
+	DropStoreCopy(ctx context.Context) error
 	Done() <-chan struct{}
 	Err() error
 	Close() error

@@ -23,6 +23,8 @@ type Cluster struct {
 	// Verdicts holds the results of the queues' checks. One that has yet to run is missing, or the zero value.
 	Verdicts map[string]Verdict
 	Outages  Outages
+	// Store is nil without a key file to seal copies with.
+	Store *Store
 	// Sabakan is nil unless an inventory is followed.
 	Sabakan *slipway.SabakanStatus
 }

@@ -46,11 +46,11 @@ func readConfig(listed []string, alias string) (*hostConfig, error) {
 		paths = []string{defaultConfigFile}
 	}
 	for _, path := range paths {
-		base := expandHome("~/.ssh")
+		base := ExpandHome("~/.ssh")
 		if strings.HasPrefix(path, "/etc/ssh/") {
 			base = "/etc/ssh"
 		}
-		err := c.read(expandHome(path), base, scope{}, 0)
+		err := c.read(ExpandHome(path), base, scope{}, 0)
 		if err != nil && (len(listed) > 0 || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, fmt.Errorf("read ssh_config: %w; mend that file, or list others in ssh.config_files", err)
 		}
@@ -118,7 +118,7 @@ func (c *hostConfig) read(path, base string, outer scope, depth int) error {
 
 func (c *hostConfig) include(patterns []string, base string, block scope, depth int) error {
 	for _, pattern := range patterns {
-		if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
+		if pattern = ExpandHome(pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(base, pattern)
 		}
 		paths, err := filepath.Glob(pattern)

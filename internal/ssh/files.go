@@ -10,8 +10,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/yamlfile"
 )
 
-// expandHome replaces a leading ~/ with the home folder.
-func expandHome(path string) string {
+// ExpandHome replaces a leading ~/ with the home folder.
+func ExpandHome(path string) string {
 	rest, ok := strings.CutPrefix(path, "~/")
 	if !ok {
 		return path

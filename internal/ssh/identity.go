@@ -35,7 +35,7 @@ type keyFile struct {
 func (i identities) files() (files []keyFile) {
 	add := func(field string, wanted bool, paths ...string) {
 		for _, path := range paths {
-			files = append(files, keyFile{expandHome(path), field, wanted})
+			files = append(files, keyFile{ExpandHome(path), field, wanted})
 		}
 	}
 	if i.own != "" {
@@ -118,7 +118,7 @@ func (k *keyring) certify(i identities, held []gossh.Signer) {
 		paths = append(paths, strings.TrimSuffix(file.path, ".pub")+"-cert.pub")
 	}
 	for n, path := range paths {
-		path = expandHome(path)
+		path = ExpandHome(path)
 		cert, ok := readPublicKey(path).(*gossh.Certificate)
 		if !ok {
 			if n < len(i.certificates) {

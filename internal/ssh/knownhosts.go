@@ -57,7 +57,7 @@ func (k *knownHosts) lookup(listed []string, name string) ([]entry, error) {
 	}
 	var found []entry
 	for _, path := range paths {
-		file, err := k.load(expandHome(path))
+		file, err := k.load(ExpandHome(path))
 		if len(listed) == 0 && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}

@@ -34,11 +34,9 @@ func (c *Conn) StartAgent(ctx context.Context, launch Launch) (*Stream, error) {
 func (c *Conn) startAgent(ctx context.Context, launch Launch, command string) (*Stream, error) {
 	guard := c.guard(ctx)
 	defer guard.release()
-	guard.expect(c.timeouts.session, fmt.Errorf(
-		"logged in, but a command did not start within %s: check the shell start-up files of user %q, sudo, and the machine's load", c.timeouts.session, c.user))
-	stream, err := c.run(command)
+	stream, err := c.runGuarded(guard, command)
 	if err == nil {
-		err = (&launcher{stream: stream, guard: guard}).launch(launch)
+		err = (&launcher{stream: stream, guard: guard, task: "start cke-node"}).launch(launch)
 	}
 	if err != nil {
 		_ = c.Close()
@@ -47,10 +45,18 @@ func (c *Conn) startAgent(ctx context.Context, launch Launch, command string) (*
 	return stream, nil
 }
 
+func (c *Conn) runGuarded(guard *guard, command string) (*Stream, error) {
+	guard.expect(c.timeouts.session, fmt.Errorf(
+		"logged in, but a command did not start within %s: check the shell start-up files of user %q, sudo, and the machine's load", c.timeouts.session, c.user))
+	return c.run(command)
+}
+
 // A launcher is the client's side of the talk with the script.
 type launcher struct {
 	stream *Stream
 	guard  *guard
+	// task is what the script is for, to follow "cannot".
+	task string
 }
 
 func (l *launcher) launch(launch Launch) error {
@@ -170,7 +176,7 @@ func (l *launcher) ended(printed string) error {
 		return cause
 	}
 	if said := lastLine(printed + "\n" + stderr); said != "" {
-		return fmt.Errorf("cannot start cke-node as user %q: %s", user, said)
+		return fmt.Errorf("cannot %s as user %q: %s", l.task, user, said)
 	}
-	return fmt.Errorf("cannot start cke-node, as the command ended without a word: check the login shell of user %q, and sshd's ForceCommand", user)
+	return fmt.Errorf("cannot %s, as the command ended without a word: check the login shell of user %q, and sshd's ForceCommand", l.task, user)
 }

@@ -191,7 +191,7 @@ func (c *hostConfig) expand(s setting, r *route) string {
 		case "%%":
 			return "%"
 		case "%d":
-			return expandHome("~/")
+			return ExpandHome("~/")
 		case "%h":
 			return r.host
 		case "%n":

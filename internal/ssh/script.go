@@ -20,14 +20,18 @@ const (
 	markerReady = "slipway-ready"
 )
 
-// launchCommand is the only command that is ever run over SSH.
+// launchCommand is the only command that a controller runs over SSH.
 var launchCommand = commandFor(agentDir, agentapi.ClusterIDFile)
 
-// commandFor returns a command that any login shell reads alike: words in single quotes, without
-// a backslash (fish), a newline or an exclamation mark (csh).
+// asRoot returns a command that any login shell reads alike: words in single quotes. The script must
+// hold no such quote, and no backslash (fish), newline or exclamation mark (csh).
+func asRoot(script string) string {
+	const become = `export LC_ALL=C; test "$(id -u)" = 0 && exec sh -c "$1"; exec sudo -n sh -c "$1"`
+	return "sh -c '" + become + "' sh '" + script + "'"
+}
+
 func commandFor(dir, clusterIDFile string) string {
-	const asRoot = `export LC_ALL=C; test "$(id -u)" = 0 && exec sh -c "$1"; exec sudo -n sh -c "$1"`
-	script := strings.Join([]string{
+	return asRoot(strings.Join([]string{
 		`set -ef`,
 		`umask 022`,
 		`export LC_ALL=C PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"`,
@@ -57,6 +61,5 @@ func commandFor(dir, clusterIDFile string) string {
 		`mv -f "$new" "$agent"; }`,
 		`echo ` + markerReady,
 		`exec "$agent" agent`,
-	}, "; ")
-	return "sh -c '" + asRoot + "' sh '" + script + "'"
+	}, "; "))
 }

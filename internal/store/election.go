@@ -157,7 +157,7 @@ func (l *Leadership) takeOffice(ctx context.Context) error {
 	if err := l.takeOverRecords(ctx); err != nil {
 		return err
 	}
-	l.mirror, err = l.store.startMirror(ctx, l.life)
+	l.mirror, err = l.store.startMirror(ctx, l.life, l.store.readAllAndWrites)
 	return err
 }
 

@@ -12,10 +12,11 @@ import (
 
 // Mirror is a copy of the State that a watch keeps current. While the store is out of reach it keeps the last it saw.
 type Mirror struct {
-	changed chan struct{}
+	changed, markChanged chan struct{}
 
 	mu      sync.Mutex
 	replica *replica
+	writes  lastWrites
 	// snapshot is made on demand, so that a burst of writes costs one copy.
 	snapshot *state.State
 	// advanced is closed and replaced whenever the replica's revision moves.
@@ -23,20 +24,22 @@ type Mirror struct {
 }
 
 // Mirror reads the State, and follows it until ctx ends or the store closes.
-func (s *Store) Mirror(ctx context.Context) (*Mirror, error) { return s.startMirror(ctx, ctx) }
+func (s *Store) Mirror(ctx context.Context) (*Mirror, error) {
+	return s.startMirror(ctx, ctx, s.readAll)
+}
 
-func (s *Store) startMirror(ctx, life context.Context) (*Mirror, error) {
-	u, err := s.readAll(ctx)
+func (s *Store) startMirror(ctx, life context.Context, readAll func(context.Context) (update, error)) (*Mirror, error) {
+	u, err := readAll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m := &Mirror{changed: make(chan struct{}, 1), replica: newReplica(), advanced: make(chan struct{})}
+	m := &Mirror{changed: make(chan struct{}, 1), markChanged: make(chan struct{}, 1), replica: newReplica(), writes: u.writes, advanced: make(chan struct{})}
 	m.replica.apply(u)
-	go m.follow(life, s, u.revision)
+	go m.follow(life, s, u.revision, readAll)
 	return m, nil
 }
 
-func (m *Mirror) follow(ctx context.Context, s *Store, revision int64) {
+func (m *Mirror) follow(ctx context.Context, s *Store, revision int64, readAll func(context.Context) (update, error)) {
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
 	take := func(u update, err error) bool {
@@ -49,12 +52,20 @@ func (m *Mirror) follow(ctx context.Context, s *Store, revision int64) {
 	for {
 		// One watch over all keys, since separate ones would not keep their order.
 		s.watch(ctx, "", revision, func(events []*clientv3.Event) bool { return take(s.readEvents(ctx, events)) }, clientv3.WithPrefix())
-		for !take(s.readAll(ctx)) {
+		for !take(readAll(ctx)) {
 			if wait.Sleep(ctx, rewatchPause) != nil {
 				return
 			}
 		}
 	}
+}
+
+func (s *Store) readAllAndWrites(ctx context.Context) (update, error) {
+	u, err := s.readAll(ctx)
+	if err == nil {
+		u.writes, err = s.readWrites(ctx, u.revision)
+	}
+	return u, err
 }
 
 func (m *Mirror) apply(u update) {
@@ -63,6 +74,12 @@ func (m *Mirror) apply(u update) {
 	if m.replica.apply(u) {
 		m.snapshot = nil
 		wait.Wake(m.changed)
+	}
+	if u.whole {
+		m.writes = u.writes
+	}
+	if m.writes != nil && (m.writes.follow(u.events) || u.whole) {
+		wait.Wake(m.markChanged)
 	}
 	close(m.advanced)
 	m.advanced = make(chan struct{})

@@ -61,7 +61,7 @@ func TestMirrorSurvivesCompaction(t *testing.T) {
 
 	behind := &Mirror{changed: make(chan struct{}, 1), replica: newReplica(), advanced: make(chan struct{})}
 	behind.apply(stale)
-	go behind.follow(ctx, s, stale.revision)
+	go behind.follow(ctx, s, stale.revision, s.readAll)
 	for _, m := range []*Mirror{m, behind} {
 		if got := awaitState(ctx, t, m, func(s *state.State) bool { return s.Cluster != nil }); len(got.Roster) != 1 || got.Roster["new"].Address == "" {
 			t.Errorf("roster: %v", got.Roster)

@@ -65,7 +65,10 @@ type contents struct {
 	gate     gate
 }
 
-func (m *Mover) read(ctx context.Context) (c contents, err error) {
+func (m *Mover) read(ctx context.Context) (contents, error) { return m.readAt(ctx, 0) }
+
+func (m *Mover) readAt(ctx context.Context, revision int64) (c contents, err error) {
+	c.revision = revision
 	for from := firstKey; ; {
 		page, err := m.store.get(ctx, from, clientv3.WithRange(noEnd), clientv3.WithRev(c.revision), clientv3.WithLimit(pageSize))
 		if err != nil {

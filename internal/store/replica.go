@@ -23,6 +23,9 @@ type update struct {
 	whole bool
 	// cluster is nil if the cluster file is untouched.
 	cluster *clusterReading
+	// A Mirror gets its Mark from the writes of a whole update, and from the events of any other.
+	writes lastWrites
+	events []*clientv3.Event
 }
 
 type clusterReading struct {
@@ -69,7 +72,7 @@ func (s *Store) readAll(ctx context.Context) (update, error) {
 }
 
 func (s *Store) readEvents(ctx context.Context, events []*clientv3.Event) (u update, err error) {
-	u.revision = events[len(events)-1].Kv.ModRevision
+	u.revision, u.events = events[len(events)-1].Kv.ModRevision, events
 	clusterTouched := false
 	for _, event := range events {
 		switch key := string(event.Kv.Key); {

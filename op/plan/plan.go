@@ -70,6 +70,8 @@ type Operation struct {
 	Phase   slipway.Phase
 	// Queue names the queue whose work it is, if any.
 	Queue string
+	// Routine work follows every other change, and gets no record.
+	Routine bool
 
 	// WaitsFor names what must happen first.
 	WaitsFor string

@@ -31,6 +31,7 @@ type World struct {
 	Commands   Commands
 	Backups    Backups
 	Clock      Clock
+	Copies     Copies
 	// Note adds a line to the operation's record.
 	Note func(string)
 }
@@ -48,6 +49,14 @@ type Backups interface {
 	// BeforeUpgrade takes a backup, verifies it, and returns where it is: in the cluster file's place, or else in the
 	// state folder. It watches its own time, so its step should have OwnDeadline.
 	BeforeUpgrade(ctx context.Context) (where string, err error)
+}
+
+// Copies keeps sealed copies of the store on nodes.
+type Copies interface {
+	// Send gives a node a copy of the store as it is now, unless the node has a later one.
+	Send(ctx context.Context, address string) error
+	// Delete takes a node's copy away.
+	Delete(ctx context.Context, address string) error
 }
 
 // Commands runs the operator's commands on the controller's host.
