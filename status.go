@@ -50,6 +50,8 @@ type ClusterStatus struct {
 	TargetVersion  *VersionAvailability `json:"target_version_availability,omitempty"`
 	// CertificatesDue is when the first certificate on a reachable node is to be renewed, which takes a controller.
 	CertificatesDue time.Time `json:"certificates_due,omitzero"`
+	// UpgradeFindings is what to know before the steps of an upgrade that have yet to begin.
+	UpgradeFindings []UpgradeFinding `json:"upgrade_findings,omitempty"`
 	// CertificatesExpire is when the first certificate on a reachable node runs out.
 	CertificatesExpire time.Time        `json:"certificates_expire,omitzero"`
 	Nodes              []NodeStatus     `json:"nodes"`

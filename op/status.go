@@ -30,6 +30,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 		State: v.Management(nil, ""), Paused: v.State.Paused, Plan: differences,
 		Converged: !slices.ContainsFunc(differences, slipway.Difference.Outstanding),
 		Etcd:      v.Seen.Etcd.EtcdStatus, Kubernetes: kubernetesStatus(v, p), Sabakan: v.Seen.Sabakan,
+		UpgradeFindings: v.Seen.UpgradeCheck.Findings,
 	}
 	if status.Paused {
 		status.State = slipway.Unmanaged

@@ -38,6 +38,7 @@ type controller struct {
 
 	links      *links
 	checker    *checker
+	settings   *settingsChecker
 	scheduler  plan.Scheduler
 	operations sync.WaitGroup
 	events     events
@@ -58,6 +59,7 @@ type controller struct {
 func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 	c := &controller{Options: o.withDefaults(), leader: leader, wake: make(chan struct{}, 1)}
 	c.checker = newChecker(leader, c.poke)
+	c.settings = &settingsChecker{cacheDir: c.CacheDir, wake: c.poke}
 	term, endTerm := context.WithCancel(ctx)
 	defer func() {
 		c.Monitor.expectAt(time.Now())
@@ -65,6 +67,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 		endTerm()
 		c.operations.Wait()
 		c.checker.running.Wait()
+		c.settings.running.Wait()
 		c.disconnect()
 	}()
 	c.operations.Go(func() {
@@ -190,6 +193,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	if err != nil {
 		return slipway.ClusterStatus{}, err
 	}
+	v.Seen.UpgradeCheck = c.settings.follow(ctx, v)
 	p := op.Decide(v)
 	world := plan.World{
 		Store: c.leader, Authority: c.Authority.For(c.leader), Encryption: c.Authority.For(c.leader),

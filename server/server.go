@@ -50,6 +50,8 @@ type Options struct {
 	LeaveQueues func() bool
 	// FollowInventory has a leader generate the cluster file and queue repairs from an inventory, if one is set.
 	FollowInventory bool
+	// CheckUpgrade has Inspect check an upgrade that is due, for which it may download programs. A leader always checks.
+	CheckUpgrade bool
 	// Monitor, if set, is told how the loop fares.
 	Monitor *Monitor
 	Log     *slog.Logger
@@ -109,6 +111,13 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 	defer links.close()
 	links.refresh(ctx, st, inspectPatience)
 	seen := links.observe(st)
+	if o.CheckUpgrade {
+		v, err := view(o, st, seen)
+		if err != nil {
+			return seen, err
+		}
+		seen.UpgradeCheck = links.checkUpgrade(ctx, v, o.CacheDir)
+	}
 	seen.Store, err = inspectStore(ctx, o, identity.Epoch)
 	return seen, err
 }

@@ -66,11 +66,14 @@ func (s *session) review(ctx context.Context, c change, yes bool) error {
 	if c.from.Cluster == nil || !c.differs() && !s.wouldStartDepartures(ctx, c.from) {
 		return nil
 	}
-	status, err := s.inspect(ctx, c.result())
+	status, err := s.foresee(ctx, c.result())
 	if err != nil {
 		return fmt.Errorf("find out what would change: %w", err)
 	}
-	destructive := false
+	destructive, err := s.reviewUpgrade(status.UpgradeFindings)
+	if err != nil {
+		return err
+	}
 	for _, d := range status.Plan {
 		if d.Outage != "" {
 			s.line(markWarning, "outage: %s: %s", d.Summary, d.Outage)

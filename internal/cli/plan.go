@@ -17,8 +17,9 @@ type planOutput struct {
 	// StoredGeneration is the value for `apply --if-generation`.
 	StoredGeneration int64 `json:"stored_generation"`
 	// ChangedFields is where the file differs from the stored one. Not every change gives a node something to do.
-	ChangedFields []string             `json:"changed_fields"`
-	Differences   []slipway.Difference `json:"differences"`
+	ChangedFields   []string                 `json:"changed_fields"`
+	Differences     []slipway.Difference     `json:"differences"`
+	UpgradeFindings []slipway.UpgradeFinding `json:"upgrade_findings,omitempty"`
 }
 
 func (a *app) plan() *cobra.Command {
@@ -53,7 +54,7 @@ func (s *session) showPlan(ctx context.Context, file *slipway.Cluster, asJSON bo
 	if err != nil {
 		return false, err
 	}
-	status, err := s.inspect(ctx, wanted)
+	status, err := s.foresee(ctx, wanted)
 	if err != nil {
 		return false, err
 	}
@@ -64,13 +65,14 @@ func (s *session) showPlan(ctx context.Context, file *slipway.Cluster, asJSON bo
 		}
 	}
 	if asJSON {
-		err = writeJSON(s.stdout, planOutput{generationOf(stored), append([]string{}, fields...), append([]slipway.Difference{}, status.Plan...)}, "  ")
+		err = writeJSON(s.stdout, planOutput{generationOf(stored), append([]string{}, fields...), append([]slipway.Difference{}, status.Plan...), status.UpgradeFindings}, "  ")
 	} else {
 		var p page
 		if len(fields) > 0 {
 			p.linef(0, "The file differs from the stored generation %d in: %s", stored.Generation, strings.Join(fields, ", "))
 			p.blank()
 		}
+		p.upgradeFindings(status.UpgradeFindings)
 		p.plan(&status)
 		err = p.writeTo(s.stdout)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/config"
 	"github.com/slipway-k8s/slipway/internal/pki"
+	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
@@ -94,6 +95,16 @@ func built(ts *testscript.TestScript, negated bool, args []string) {
 			}
 		}
 		ts.Check(c.leadership.Record(ctx, append(changes, state.PutBootstrap(etcd))...))
+	})
+}
+
+// running VERSION records that the cluster runs that release of Kubernetes.
+func running(ts *testscript.TestScript, negated bool, args []string) {
+	needArguments(ts, negated, args, 1)
+	versions, err := release.For(args[0])
+	ts.Check(err)
+	asLeader(ts, func(ctx context.Context, c *controller) {
+		ts.Check(c.leadership.Record(ctx, state.PutSettings(state.Settings{Generation: 1, Versions: versions})))
 	})
 }
 

@@ -51,8 +51,8 @@ func TestScripts(t *testing.T) {
 			"exits": exits, "mkcluster": mkcluster, "windows": windows, "kubeconfig": describeKubeconfig, "sshd": sshd,
 			"built": built, "lead": lead, "resign": resign, "publish": publish, "record": record, "halt": halt, "recorded": recorded,
 			"echod": echod, "rsakey": rsakey, "advance": advance,
-			"seal":  seal,
-			"await": await, "backdate": backdate,
+			"seal":    seal,
+			"running": running, "await": await, "backdate": backdate,
 		},
 	})
 }

@@ -90,13 +90,24 @@ func (s *session) serverOptions(authority *pki.Authority) server.Options {
 
 // inspect looks at the cluster as if st were stored, and changes nothing.
 func (s *session) inspect(ctx context.Context, st *state.State) (slipway.ClusterStatus, error) {
+	return s.look(ctx, st, false)
+}
+
+// foresee is inspect with the checks before an upgrade, for which it may download programs.
+func (s *session) foresee(ctx context.Context, st *state.State) (slipway.ClusterStatus, error) {
+	return s.look(ctx, st, true)
+}
+
+func (s *session) look(ctx context.Context, st *state.State, checkUpgrade bool) (slipway.ClusterStatus, error) {
 	authority, err := pki.OpenExisting(ctx, s.store, s.config.KeyFile)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return slipway.ClusterStatus{}, err
 	}
 	s.setLive("looking at the cluster")
 	defer s.setLive("")
-	status, err := server.Inspect(ctx, s.serverOptions(authority), st)
+	options := s.serverOptions(authority)
+	options.CheckUpgrade = checkUpgrade
+	status, err := server.Inspect(ctx, options, st)
 	// A look that was cut short would show every node as unknown.
 	return status, cmp.Or(ctx.Err(), err)
 }

@@ -25,6 +25,8 @@ type Cluster struct {
 	Outages  Outages
 	// Store is nil without a key file to seal copies with.
 	Store *Store
+	// UpgradeCheck is the zero value while there is nothing to check.
+	UpgradeCheck UpgradeCheck
 	// Sabakan is nil unless an inventory is followed.
 	Sabakan *slipway.SabakanStatus
 }

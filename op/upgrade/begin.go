@@ -27,7 +27,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	from, unfinished := w.Wanted.Versions, w.unfinished()
 	newMinor := release.Minor(from.Kubernetes) != release.Minor(to.Kubernetes) || release.Minor(from.Etcd) != release.Minor(to.Etcd)
 	fetching := w.fetchAll()
-	o.Problem = w.cgroupProblem()
+	o.Problem = cmp.Or(w.rejection(), w.cgroupProblem())
 	o.WaitsFor = cmp.Or(w.needsEtcd(), w.unrecorded())
 	// A patch may be the very cure for what is wrong, so it asks only for what the backup needs.
 	if newMinor || from.Kubernetes == to.Kubernetes {
@@ -35,7 +35,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	}
 	// Programs are sent last, since a node deletes those that it has long had no use for.
 	if o.WaitsFor == "" && o.Problem == "" {
-		o.WaitsFor = cmp.Or(w.stage(to), fetching)
+		o.WaitsFor = cmp.Or(w.stage(to), fetching, w.Seen.UpgradeCheck.Pending)
 	}
 
 	upgrade := state.Upgrade{Origin: from.Kubernetes, From: from}
