@@ -23,6 +23,7 @@ const walkPause = time.Second
 func TestUpgrade(t *testing.T) {
 	releases := []string{"1.34.3", "1.35.4", "1.36.3", "1.37.2"}
 	s := buildForUpgrade(t, lab.Options{ControlPlanes: 3, Workers: 1}, releases...)
+	s.wantRejectedSettingsHeld()
 	s.guardWeb("cp1", "w1")
 	leader, walk := &restartable{s.daemon(), s}, &walkWatcher{scenario: s, seen: map[string][]string{}}
 
