@@ -79,7 +79,7 @@ func TestUpgradeOfOneNode(t *testing.T) {
 	s.guardWeb("cp1", "cp1")
 	before := s.on("cp1", "pgrep httpd")
 	s.file.KubernetesVersion = "1.37.2"
-	s.figure("the walk", func() { s.Log(s.apply()) })
+	s.figure("the walk", func() { s.wantText(s.apply(), "whatever their disruption budgets say") })
 	s.wantUpgraded(2)
 	s.on("cp1", fmt.Sprintf("! pgrep httpd | grep -Fx %q", before))
 	s.run("kubectl", "rollout", "status", "deployment/web")

@@ -45,6 +45,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 	from, earlier := v.Wanted.Versions, ""
 	for i, to := range v.Course.Steps {
 		o := w.describe(from, to)
+		o.Outage = w.outage(from, to)
 		if o.WaitsFor = earlier; i == 0 {
 			w.begin(&o, to)
 		}
@@ -77,6 +78,19 @@ func (w walk) describe(from, to release.Versions) plan.Operation {
 		}
 	}
 	return operation(to.Kubernetes, "upgrade-begin", fmt.Sprintf("upgrade Kubernetes from %s to %s", from.Kubernetes, to.Kubernetes), reason)
+}
+
+// outage tells beforehand what the step's own operations will, once they are in the plan.
+func (w walk) outage(from, to release.Versions) string {
+	switch {
+	case len(w.Cluster.Nodes) == 1 && release.Minor(from.Kubernetes) != release.Minor(to.Kubernetes):
+		return "the API is down while its only server restarts, and the only node's pods stop during its drain, whatever their disruption budgets say"
+	case len(w.ControlPlanes) < 3 && from.Etcd != to.Etcd:
+		return "with fewer than three members, etcd and the API are down while one restarts"
+	case len(w.ControlPlanes) == 1:
+		return "the API is down while its only server restarts"
+	}
+	return ""
 }
 
 // unfinished names what the present generation has yet to reach, or is empty. A worker that is off holds nothing up,
