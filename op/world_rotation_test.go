@@ -59,6 +59,18 @@ func (m rotations) AdvanceRotation(ctx context.Context, kind state.KeyKind, from
 			}
 			trust.CAs[name] = ca
 		}
+	case kind == state.KindServiceAccountKey:
+		switch r.Stage {
+		case state.StageTrusting:
+			r.TokenCertificate = " of the new key"
+			trust.ServiceAccountCertificate += r.TokenCertificate
+		case state.StageSwitching:
+			trust.SecretDigests[service.ServiceAccountKey] += "'"
+		case state.StageWaiting:
+			trust.LastTokenSigner = trust.TokenSigner()
+		case state.StageRetiring:
+			trust.ServiceAccountCertificate = r.TokenCertificate
+		}
 	case kind == state.KindEncryptionKey && r.Stage == state.StageTrusting:
 		r.EncryptionKey, trust.SecretDigests[service.WantedEncryptionConfig], w.oldSecrets = "new", "the new key first", slices.Clone(secretNames)
 	case kind == state.KindEncryptionKey && r.Stage == state.StageRetiring:
@@ -80,6 +92,8 @@ func (m rotations) NoteRotation(ctx context.Context, kind state.KeyKind, _ state
 func (m rotations) Now(context.Context) (time.Time, error) { return m.world.now, nil }
 
 func (rotations) PublishCAs(context.Context, map[service.CA]state.Succession, bool) error { return nil }
+
+func (rotations) RenewTokenSecrets(context.Context, string) (int, error) { return 0, nil }
 
 func (m rotations) RestartPods(context.Context, time.Time) ([]string, error) {
 	if m.world.kube.budgetBlocks {

@@ -28,6 +28,10 @@ var rotatables = []rotatable{{
 	beforeFinish: "issue every kubeconfig and etcd user's certificate anew (`ckecli kubernetes issue`, `ckecli etcd issue`), and restart the pods that talk to the API",
 	atFinish:     "kubeconfigs and etcd users' certificates from the old CAs stop working, and pods that know only those lose the API",
 }, {
+	kind: state.KindServiceAccountKey, short: "Replace the key that signs service accounts' tokens",
+	beforeFinish: "replace the tokens that are kept outside the cluster, and restart the pods that read theirs only once",
+	atFinish:     "tokens from the old key stop working, and service accounts' Secrets that hold one get another",
+}, {
 	kind: state.KindEncryptionKey, short: "Replace the key that encrypts Secrets, and rewrite them all",
 	beforeFinish: "take a backup, since the earlier ones are under the old key",
 	atFinish:     "the API servers lose the old keys for Secrets; the store keeps them for older snapshots",

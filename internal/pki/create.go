@@ -101,7 +101,7 @@ func newCA(commonName string, now time.Time) (Pair, error) {
 }
 
 // newServiceAccount makes an RSA pair, because some who verify tokens take only RS256.
-// It is never replaced, so it lasts as long as its CA.
+// It is never renewed, so it lasts as long as its CA.
 func newServiceAccount(ca *signer, now time.Time) (Pair, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {

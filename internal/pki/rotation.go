@@ -25,6 +25,12 @@ var turns = map[state.KeyKind]map[state.Stage]func(*turn, context.Context) error
 		state.StageWaiting:   (*turn).setDefaultIssuers,
 		state.StageRetiring:  (*turn).dropOldCAs,
 	},
+	state.KindServiceAccountKey: {
+		state.StageTrusting:  (*turn).addTokenKey,
+		state.StageSwitching: (*turn).useNewTokenKey,
+		state.StageWaiting:   (*turn).keepTokenSigner,
+		state.StageRetiring:  (*turn).dropOldTokenKey,
+	},
 	state.KindEncryptionKey: {
 		state.StageTrusting: (*turn).addKeyForSecrets,
 		state.StageRetiring: (*turn).retireKeysForSecrets,

@@ -29,6 +29,10 @@ func TestRotationInVault(t *testing.T) {
 			t.Error("the engine's default issuer is not the new one")
 		}
 	})
+	t.Run("service account keys", func(t *testing.T) {
+		rotateTokenKey(t, v.Leading)
+		rotateTokenKey(t, v.Leading)
+	})
 	t.Run("encryption keys", func(t *testing.T) {
 		rotateEncryptionKey(t, v.Leading)
 		if left := rotateEncryptionKey(t, v.Leading); !slices.Equal(must(readVaultKeyring(ctx, b.vault)), left) {

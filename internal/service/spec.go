@@ -133,6 +133,8 @@ type Secret string
 const (
 	ServiceAccountKey Secret = "service-account-key"
 	EncryptionConfig  Secret = "encryption-config"
+	// NextServiceAccountKey is trusted but does not sign yet. No node is sent it.
+	NextServiceAccountKey Secret = "next-service-account-key"
 	// WantedEncryptionConfig is what EncryptionConfig becomes, step by step. No node is sent it.
 	WantedEncryptionConfig Secret = "wanted-encryption-config"
 	// PreviousEncryptionConfig is what EncryptionConfig was before the last step.

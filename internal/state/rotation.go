@@ -55,6 +55,8 @@ type Rotation struct {
 
 	// CAs is set for KindCA.
 	CAs map[service.CA]Succession `json:"cas,omitempty"`
+	// TokenCertificate is the PEM certificate of the new key of KindServiceAccountKey.
+	TokenCertificate string `json:"token_certificate,omitempty"`
 	// EncryptionKey names the new key of KindEncryptionKey.
 	EncryptionKey string `json:"encryption_key,omitempty"`
 }

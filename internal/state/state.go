@@ -62,8 +62,10 @@ func (s *State) Clone() *State {
 // Trust is the public side of the cluster's keys. It is empty until they are made.
 type Trust struct {
 	CAs map[service.CA]CA `json:"cas"`
-	// ServiceAccountCertificate verifies tokens. It is PEM.
+	// ServiceAccountCertificate verifies tokens. It is PEM, and during a rotation the new one follows the old.
 	ServiceAccountCertificate string `json:"service_account_certificate"`
+	// LastTokenSigner is what TokenSigner has come to by the last rotation.
+	LastTokenSigner string `json:"last_token_signer,omitempty"`
 	// SecretDigests holds the service.Digest of each secret.
 	SecretDigests map[service.Secret]string `json:"secret_digests"`
 	// RetiredKeys holds the digest of each key in service.RetiredEncryptionConfig.

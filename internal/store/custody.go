@@ -104,9 +104,11 @@ func (c KeyChange) op(from Custody) clientv3.Op {
 	for ca, certificate := range c.CAs {
 		ops = append(ops, clientv3.OpPut(caPrefix+string(ca), string(certificate)))
 	}
+	if c.ServiceAccountCertificate != nil {
+		ops = append(ops, clientv3.OpPut(serviceAccountPrefix+"certificate", string(c.ServiceAccountCertificate)))
+	}
 	if c.ServiceAccountKey != nil {
-		ops = append(ops, clientv3.OpPut(serviceAccountPrefix+"certificate", string(c.ServiceAccountCertificate)),
-			clientv3.OpPut(serviceAccountPrefix+"key", string(c.ServiceAccountKey)))
+		ops = append(ops, clientv3.OpPut(serviceAccountPrefix+"key", string(c.ServiceAccountKey)))
 	}
 	return clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(state.TrustKey), "=", from.trustRevision)}, ops, nil)
 }

@@ -87,6 +87,13 @@ func checkAPIServer(n *plan.Node, healthy bool) plan.Step {
 	}}
 }
 
+// signingKey signs service accounts' tokens.
+func signingKey(trust state.Trust) service.File {
+	key := parts.SecretFile(serviceAccountKey, trust, service.ServiceAccountKey)
+	key.Current = true
+	return key
+}
+
 func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.Spec {
 	domain := parts.Domain(s)
 	serving := service.Certificate{Path: parts.PKI + "/apiserver", CA: service.CAKubernetes, Identity: parts.WithHost(service.Identity{
@@ -144,8 +151,8 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 		Dirs: []service.Dir{{Path: apiDir, Mode: 0o700}},
 		Files: []service.File{
 			parts.CAFile(parts.KubernetesCA, trust, service.CAKubernetes), parts.CAFile(parts.EtcdCA, trust, service.CAServer),
-			aggregationCA, encryption, parts.SecretFile(serviceAccountKey, trust, service.ServiceAccountKey),
-			{Path: serviceAccountCert, Mode: 0o644, Content: trust.ServiceAccountCertificate},
+			aggregationCA, encryption, signingKey(trust),
+			{Path: serviceAccountCert, Mode: 0o644, Content: trust.ServiceAccountCertificate, Current: true},
 		},
 		Certificates: []service.Certificate{serving, toEtcd, toKubelet, frontProxy},
 		After:        []service.Name{service.Etcd, service.EtcdRivers},

@@ -25,7 +25,7 @@ func ControllerManager(v *plan.View) rollout.Component {
 	c.Params = func(o slipway.Options) slipway.ServiceParams { return o.ControllerManager }
 	c.Render = func(n *plan.Node, s state.Settings) service.Spec {
 		spec := controllerSpec(v, n.Node, service.ControllerManager, managerKubeconfig, 10257)
-		spec.Files = append(spec.Files, parts.SecretFile(serviceAccountKey, v.State.Trust, service.ServiceAccountKey))
+		spec.Files = append(append(spec.Files, signingKey(v.State.Trust)), parts.TokenSigner(v.State.Trust)...)
 		spec.Args = append(spec.Args,
 			"--kubeconfig="+managerKubeconfig,
 			"--cluster-name="+v.Cluster.Name,

@@ -186,6 +186,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 		Sysctls:      map[string]string{"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"},
 		Readiness:    health, Liveness: health,
 	}
+	spec.Files = append(spec.Files, parts.TokenSigner(v.State.Trust)...)
 	if v.Cluster.HasIPv6() {
 		// IPv6 forwarding is left to the pod network, since it can cost a host the routes that routers advertise.
 		spec.Sysctls["net.bridge.bridge-nf-call-ip6tables"] = "1"

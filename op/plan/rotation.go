@@ -32,6 +32,8 @@ type KeyHolders interface {
 	PublishCAs(ctx context.Context, cas map[service.CA]state.Succession, retired bool) error
 	// RewriteSecrets has the Secrets, named namespace/name, stored under the key that encrypts now.
 	RewriteSecrets(ctx context.Context, names []string) error
+	// RenewTokenSecrets gives a new token to each service account's Secret whose own is verified by the old PEM certificates.
+	RenewTokenSecrets(ctx context.Context, old string) (renewed int, err error)
 	// RestartPods evicts those that were made no later than until, or fails with an *eviction.Blocked.
 	// It spares those that nothing would make again.
 	RestartPods(ctx context.Context, until time.Time) (spared []string, err error)

@@ -17,6 +17,8 @@ type kind struct {
 	// services have the key in their files.
 	services   []service.Name
 	heldByPods bool
+	// fetchedAnew means that noting the switch has services restart, which the stage then waits for too.
+	fetchedAnew bool
 	// awaits, if set, names what must follow the keys besides the services, or is empty.
 	awaits func(*plan.View) string
 	// closing, if set, gives the steps that end the present stage.
@@ -38,6 +40,7 @@ var kinds = map[state.KeyKind]kind{
 		},
 		heldByPods: true, awaits: resource.TrustLag, closing: publishCAs,
 	},
+	state.KindServiceAccountKey: tokenKey,
 	state.KindEncryptionKey: {
 		noun: "the encryption key",
 		doings: map[state.Stage]string{

@@ -64,15 +64,18 @@ func (r rotation) operation() plan.Operation {
 	o := plan.Operation{ID: "rotate/" + string(r.name), Name: "rotate-" + string(r.name), Phase: slipway.PhaseK8sMaintain}
 	o.Summary, o.Reason = fmt.Sprintf("rotate %s, step %d of %d", r.title(), r.step(), len(steps)), r.doings[r.Stage]
 	o.Steps = []plan.Step{plan.StillWanted(r.View)}
+	if r.closing != nil {
+		o.Steps = append(o.Steps, r.closing(r)...)
+	}
 	if r.Stage == state.StageWaiting && r.RestartPods && r.heldByPods {
 		// One rotation's evictions serve the other's too.
 		o.Steps, o.Claims = append(o.Steps, r.restartPods()), []plan.Claim{{Name: "rotate/pods"}}
 	}
-	if r.closing != nil {
-		o.Steps = append(o.Steps, r.closing(r)...)
-	}
 	if r.Stage == state.StageSwitching && r.heldByPods {
 		o.Steps = append(o.Steps, r.noteSwitch())
+		if r.fetchedAnew && r.Progress.SwitchedAt.IsZero() {
+			return o
+		}
 	}
 	o.Steps = append(o.Steps, plan.Step{Name: "advance-keys", Run: func(ctx context.Context, w plan.World) error {
 		return w.Rotation.Keys.AdvanceRotation(ctx, r.name, r.Stage)

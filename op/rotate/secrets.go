@@ -22,6 +22,8 @@ func Check(c *slipway.Cluster, name state.KeyKind) error {
 		return fmt.Errorf("the cluster's management_state is %s; make it Managed first", c.ManagementState)
 	case name == state.KindEncryptionKey && overridden:
 		return errors.New("extra_args give the API servers another --encryption-provider-config, so Slipway's key encrypts nothing; rotate the keys of that file yourself")
+	case name == state.KindServiceAccountKey && otherTokenSigner(c) != "":
+		return fmt.Errorf("extra_args give the API servers %s, so Slipway's key does not sign pods' tokens; rotate that signer yourself", otherTokenSigner(c))
 	}
 	return nil
 }
