@@ -44,6 +44,8 @@ type Cluster struct {
 	Registries    []Registry `json:"registries,omitempty"`
 
 	Certificates Certificates `json:"certificates,omitzero"`
+	// Backup is nil if none are scheduled.
+	Backup *Backup `json:"backup,omitempty"`
 }
 
 // AllowsNamespace reports whether allowed_namespaces is empty or holds the name.

@@ -75,6 +75,16 @@ func (c *Cluster) RegistryCredentials() map[string]string {
 
 // Credentials returns the names of the credentials that the file uses, sorted.
 func (c *Cluster) Credentials() []string {
+	names := c.PullCredentials()
+	if c.Backup != nil && c.Backup.S3 != nil && !slices.Contains(names, c.Backup.S3.Credential) {
+		names = append(names, c.Backup.S3.Credential)
+		slices.Sort(names)
+	}
+	return names
+}
+
+// PullCredentials returns those of the Credentials that nodes are given, sorted.
+func (c *Cluster) PullCredentials() []string {
 	var names []string
 	if c.HTTPProxy != nil && c.HTTPProxy.Credential != "" {
 		names = append(names, c.HTTPProxy.Credential)

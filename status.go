@@ -62,6 +62,8 @@ type ClusterStatus struct {
 	RepairQueue QueueStatus[RepairEntry] `json:"repair_queue"`
 	// Sabakan is nil unless a daemon follows an inventory.
 	Sabakan *SabakanStatus `json:"sabakan,omitempty"`
+	// Backup is nil if none is scheduled and none was taken.
+	Backup *BackupStatus `json:"backup,omitempty"`
 }
 
 // SabakanStatus is the outcome of the last look at the inventory.

@@ -55,6 +55,7 @@ func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.httpProxy(c.HTTPProxy)
 	v.registries(c.Registries)
 	v.certificateLifetime(c.Certificates)
+	v.backup(c.Backup)
 	v.managementState("management_state", c.ManagementState)
 	v.logging("logging", c.Logging)
 	v.options(&c.Options)

@@ -96,6 +96,9 @@ func failing(status slipway.ClusterStatus) slipway.Condition {
 	if len(failed) == 0 && status.Sabakan != nil && len(status.Sabakan.Refused) > 0 {
 		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionTrue, Reason: "InventoryRefused", Message: strings.Join(status.Sabakan.Refused, "\n")}
 	}
+	if len(failed) == 0 && status.Backup != nil && status.Backup.Failures > 0 {
+		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionTrue, Reason: "BackupFailed", Message: status.Backup.Error}
+	}
 	if len(failed) == 0 {
 		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionFalse, Reason: "AsExpected"}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/backup"
 	"github.com/slipway-k8s/slipway/op/dns"
 	"github.com/slipway-k8s/slipway/op/etcd"
 	"github.com/slipway-k8s/slipway/op/plan"
@@ -54,6 +55,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 		status.CurrentVersion, status.TargetVersion = versionAvailability(v, status)
 	}
 	describeQueues(v, &status)
+	status.Backup = backup.Status(v)
 	status.TaskSummary = taskSummary(status)
 	status.Conditions = conditions(v, p, status, earlier)
 	return status

@@ -44,6 +44,7 @@ type controller struct {
 	events     events
 	inventory  *inventory
 	sealed     sealedStore
+	backup     backupRunner
 	// seen is the last pass's observation, for the inventory.
 	seen atomic.Pointer[observed.Cluster]
 	// endHandovers is nil unless their reconciler runs.
@@ -134,6 +135,7 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
 	// Operations end here and nowhere else, so the observation below shows all that they did.
 	c.events.deliver(&c.scheduler, began)
+	c.backup.collect()
 	var decided *slipway.ClusterStatus
 	defer func() { c.Monitor.decided(decided) }()
 	st, err := c.leader.Mirror().State()
@@ -166,10 +168,11 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	if err := c.leader.PublishStatus(ctx, line, store.Report{Status: status, Refresh: c.refreshed}); err != nil {
 		return storeRetry, err
 	}
+	pause := c.followBackups(ctx, st, status.Backup)
 	if retry, pending := c.scheduler.NextRetry(began); pending {
-		return min(time.Until(retry), c.Interval), err
+		return min(time.Until(retry), pause), err
 	}
-	return c.Interval, err
+	return pause, err
 }
 
 func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipway.ClusterStatus, error) {
@@ -198,7 +201,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	world := plan.World{
 		Store: c.leader, Authority: c.Authority.For(c.leader), Encryption: c.Authority.For(c.leader),
 		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Resources: resources{c.Store, c.links.kube},
-		Commands: localHost{}, Clock: localHost{}, Backups: backups{c.Options, st.Cluster, c.links.etcd},
+		Commands: localHost{}, Clock: localHost{}, Backups: c.backupsOf(st),
 		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
 		Copies:   storeCopies{c.Options, c.leader.Mirror(), c.links.fleet, &c.sealed},
 	}

@@ -53,6 +53,7 @@ func collectCluster(out chan<- prometheus.Metric, status *slipway.ClusterStatus)
 		out <- flagMetric(reachableMetric, n.SSHConnected, n.Name, n.Address, role(n))
 	}
 	collectComponents(out, status.Nodes)
+	collectBackups(out, status.Backup)
 
 	out <- flagMetric(etcdHealthyMetric, status.Etcd.Healthy)
 	for _, m := range status.Etcd.Members {

@@ -37,8 +37,9 @@ func wantLines(t *testing.T, metrics, lines string) {
 // outage is a fleet whose first node is off, whose last is the control plane, and whose every service is unhealthy.
 func outage(nodes int) *server.Monitor {
 	status := &slipway.ClusterStatus{
-		Plan: []slipway.Difference{{State: slipway.DifferenceFailed}},
-		Etcd: slipway.EtcdStatus{Healthy: true, Members: []slipway.EtcdMember{{Address: "192.0.2.1", Leader: true, InSync: true}, {Address: "192.0.2.2", NoSpace: true}}},
+		Plan:   []slipway.Difference{{State: slipway.DifferenceFailed}},
+		Backup: &slipway.BackupStatus{Scheduled: true, Failures: 2},
+		Etcd:   slipway.EtcdStatus{Healthy: true, Members: []slipway.EtcdMember{{Address: "192.0.2.1", Leader: true, InSync: true}, {Address: "192.0.2.2", NoSpace: true}}},
 	}
 	for i := range nodes {
 		n := slipway.NodeStatus{Name: fmt.Sprint("n", i), Address: fmt.Sprintf("198.18.%d.%d", i/256, i%256), ControlPlane: i == nodes-1, SSHConnected: i > 0}

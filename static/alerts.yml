@@ -94,6 +94,19 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The certificate authority {{ $labels.ca }} has under a year left.
+  - alert: SlipwayBackupFails
+    expr: max without (instance) (cke_backup_failures) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Scheduled backups fail. See `ckecli status`.
+  - alert: SlipwayBackupOld
+    # Two days suit a daily schedule.
+    expr: time() - max without (instance) (cke_backup_last_success_timestamp_seconds) > 2 * 86400
+    for: 1h
+    labels: {severity: critical}
+    annotations:
+      summary: No backup has been verified for two days.
   - alert: SlipwayRepairFailed
     expr: max without (instance) (cke_machine_repair_status{status="failed"}) == 1
     for: 5m

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/snapshot"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
@@ -41,20 +42,10 @@ var (
 	ErrWrongKey  = storefile.ErrWrongKey
 )
 
-// Kind says why a backup was taken.
-type Kind string
-
-// The kinds of backup.
-const (
-	Scheduled Kind = "scheduled"
-	Manual    Kind = "manual"
-	Upgrade   Kind = "upgrade"
-)
-
 // Manifest is what a backup tells without the key. Read proves it.
 type Manifest struct {
-	Time time.Time `json:"time"`
-	Kind Kind      `json:"kind"`
+	Time time.Time        `json:"time"`
+	Kind state.BackupKind `json:"kind"`
 	// Slipway is the version of the program that took it.
 	Slipway   string `json:"slipway"`
 	Cluster   string `json:"cluster"`

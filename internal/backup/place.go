@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/state"
 )
 
 // Place is a folder or a bucket. It may also hold other files, and the backups of other clusters.
@@ -18,7 +20,7 @@ type Place interface {
 	Put(ctx context.Context, name string, content *io.SectionReader) error
 	// Open fails with fs.ErrNotExist for a name that is not there.
 	Open(ctx context.Context, name string) (io.ReadCloser, error)
-	// Sizes has every file by its name.
+	// Sizes has at least every backup, by its name.
 	Sizes(ctx context.Context) (map[string]int64, error)
 	Remove(ctx context.Context, name string) error
 	// Sweep removes what a killed Put has left of each backup that abandoned accepts.
@@ -27,20 +29,23 @@ type Place interface {
 
 // Item is a backup as its name describes it.
 type Item struct {
-	Name      string    `json:"name"`
-	Time      time.Time `json:"time"`
-	Kind      Kind      `json:"kind"`
-	ClusterID string    `json:"cluster_id"`
-	Size      int64     `json:"size"`
+	Name      string           `json:"name"`
+	Time      time.Time        `json:"time"`
+	Kind      state.BackupKind `json:"kind"`
+	ClusterID string           `json:"cluster_id"`
+	Size      int64            `json:"size"`
 }
 
-const nameTime = "20060102T150405.000Z"
+const namePrefix, nameTime = "slipway-", "20060102T150405.000Z"
 
-var namePattern = regexp.MustCompile(`^slipway-(\d{8}T\d{6}\.\d{3}Z)-([0-9a-f]+)-([a-z]+)\.backup$`)
+var namePattern = regexp.MustCompile("^" + namePrefix + `(\d{8}T\d{6}\.\d{3}Z)-([0-9a-f]+)-([a-z]+)\.backup$`)
 
 func nameOf(m Manifest) string {
-	return fmt.Sprintf("slipway-%s-%s-%s.backup", m.Time.UTC().Format(nameTime), m.ClusterID, m.Kind)
+	return fmt.Sprintf("%s%s-%s-%s.backup", namePrefix, m.Time.UTC().Format(nameTime), m.ClusterID, m.Kind)
 }
+
+// IsName reports whether a backup could be given that name.
+func IsName(name string) bool { return namePattern.MatchString(name) }
 
 func parseName(name string) (item Item, ok bool) {
 	match := namePattern.FindStringSubmatch(name)
@@ -48,7 +53,7 @@ func parseName(name string) (item Item, ok bool) {
 		return Item{}, false
 	}
 	at, err := time.Parse(nameTime, match[1])
-	return Item{Name: name, Time: at, ClusterID: match[2], Kind: Kind(match[3])}, err == nil
+	return Item{Name: name, Time: at, ClusterID: match[2], Kind: state.BackupKind(match[3])}, err == nil
 }
 
 // List returns the backups of every cluster in a place, oldest first.
@@ -71,12 +76,16 @@ func List(ctx context.Context, place Place) ([]Item, error) {
 // Prune leaves keep backups of fresh's cluster and kind, and returns the names of those that it removed.
 // It spares fresh whatever its name, since a clock that was once ahead makes it sort as old.
 func Prune(ctx context.Context, place Place, fresh Item, keep int) (removed []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, TimeLimit)
+	defer cancel()
 	items, err := List(ctx, place)
 	if err != nil {
 		return nil, err
 	}
 	others := slices.DeleteFunc(items, func(i Item) bool {
-		return i.ClusterID != fresh.ClusterID || i.Kind != fresh.Kind || i.Name == fresh.Name
+		// One that another program began a little later is spared too, or each would remove the other's.
+		later := i.Time.Sub(fresh.Time)
+		return i.ClusterID != fresh.ClusterID || i.Kind != fresh.Kind || 0 <= later && later < TimeLimit
 	})
 	for _, old := range others[:max(0, len(others)-max(0, keep-1))] {
 		if err := place.Remove(ctx, old.Name); err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/slipway-k8s/slipway/internal/snapshot"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/storefile"
 	"github.com/slipway-k8s/slipway/internal/version"
 	"github.com/slipway-k8s/slipway/internal/wait"
@@ -33,7 +34,7 @@ type Source struct {
 }
 
 // Take puts a new backup in a place, and reads it back. One that cannot be verified is not left there.
-func Take(ctx context.Context, from Source, kind Kind, to Place) (Item, error) {
+func Take(ctx context.Context, from Source, kind state.BackupKind, to Place) (Item, error) {
 	release, err := claimWorkDir(ctx, from.WorkDir)
 	if err != nil {
 		return Item{}, fmt.Errorf("prepare %s: %w", from.WorkDir, err)
@@ -69,7 +70,7 @@ func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 }
 
-func (s Source) pack(ctx context.Context, kind Kind, file *os.File) (Item, error) {
+func (s Source) pack(ctx context.Context, kind state.BackupKind, file *os.File) (Item, error) {
 	c := Contents{Manifest: Manifest{
 		Time: time.Now().UTC().Truncate(time.Millisecond), Kind: kind, Slipway: version.Version, Cluster: s.Cluster, ClusterID: s.ClusterID, Vault: s.Vault,
 	}}

@@ -119,7 +119,7 @@ func (a *app) rootCommand() *cobra.Command {
 		group("kubernetes", "Get credentials for Kubernetes", a.kubernetesIssue()),
 		a.resource(),
 		a.handover(),
-		a.storeCommands(), a.serveRemote(),
+		a.storeCommands(), a.backupCommands(), a.serveRemote(),
 		a.workloads(), a.export(), a.ping(), a.wait(),
 		a.rebootQueue(), a.repairQueue(), a.autoRepair(), constraints, a.completion(),
 	)

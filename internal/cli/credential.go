@@ -24,7 +24,7 @@ import (
 const maxPassword = 16 << 10
 
 func (a *app) credential() *cobra.Command {
-	return group("credential", "Keep the logins to registries and to the HTTP proxy", a.credentialSet(), a.credentialList(), a.credentialDelete())
+	return group("credential", "Keep the logins to registries, the HTTP proxy and the bucket of backups", a.credentialSet(), a.credentialList(), a.credentialDelete())
 }
 
 func (a *app) credentialSet() *cobra.Command {
@@ -90,7 +90,7 @@ func (s *session) setCredential(ctx context.Context, name, username, password st
 		return err
 	case !changed:
 		s.line(markDone, "credential %s is stored already", name)
-	case usesCredential(st, name):
+	case st.Cluster != nil && slices.Contains(st.Cluster.PullCredentials(), name):
 		s.line(markDone, "stored credential %s; it reaches the nodes in a rollout of containerd", name)
 		s.noteIfLeaderless(ctx)
 	default:

@@ -41,6 +41,12 @@ func grantFor(root *cobra.Command, args []string) grant {
 		return grant{read: filesAmong(flags.Lookup("cacert").Value.String())}
 	case "store export": // It reads what it would replace.
 		return grant{read: filesAmong(operands...), write: filesAmong(operands...)}
+	case "backup list", "backup verify":
+		return grant{read: filesAmong(append(operands, flags.Lookup("cacert").Value.String())...)}
+	case "backup get": // It looks whether its target exists.
+		return grant{read: filesAmong(append(operands, flags.Lookup("cacert").Value.String())...), write: filesAmong(operands[1])}
+	case "backup key":
+		return grant{read: filesAmong(operands...), write: filesAmong(operands...)}
 	case "etcd issue":
 		return etcdGrant(c, operands[0])
 	case "etcd root-issue":

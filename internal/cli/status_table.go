@@ -33,6 +33,7 @@ func renderStatus(status *slipway.ClusterStatus, leader string, now time.Time) *
 	if !status.CertificatesExpire.IsZero() {
 		p.linef(0, "%s", certificateOutlook(status, now))
 	}
+	p.backups(status.Backup)
 
 	rows := [][]string{{"CONDITION", "STATUS", "REASON", "MESSAGE"}}
 	for _, c := range status.Conditions {

@@ -19,6 +19,9 @@ type Login struct {
 	Salt string `json:"salt"`
 }
 
+// CredentialSecret stands for the operator's credential of that name.
+func CredentialSecret(name string) Secret { return Secret(credentialPrefix + name) }
+
 // Credential returns the name of the operator's credential that s stands for, if it does.
 func (s Secret) Credential() (name string, ok bool) {
 	return strings.CutPrefix(string(s), credentialPrefix)

@@ -125,6 +125,11 @@ func (s *State) apply(c Change) error {
 	case AttemptPrefix:
 		svc, address, _ := strings.Cut(name, "/")
 		return setEntry(&s.Attempts, Slot{Service: service.Name(svc), Address: address}, c.Value)
+	case backupPrefix:
+		return setEntry(&s.Backups, BackupKind(name), c.Value)
+	case backupFailureKey:
+		s.BackupFailure = nil
+		return decode(c.Value, &s.BackupFailure)
 	case outcomePrefix:
 		return setEntry(&s.Outcomes, name, c.Value)
 	case objectPrefix:

@@ -11,7 +11,7 @@ import (
 // CredentialFolder begins the key of every Credential. They may be older than a cluster, and outlive its reset.
 const CredentialFolder = "credentials/"
 
-// Credential is the operator's login to a registry or a proxy.
+// Credential is the operator's login to a registry, a proxy or a bucket.
 type Credential struct {
 	Username string `json:"username"`
 	// ChangedAt tells one password from the next, and gives nothing of either away.
@@ -38,7 +38,7 @@ func (s *State) WantedPulls() Pulls {
 	if logins := s.Cluster.RegistryCredentials(); len(logins) > 0 {
 		pulls.Logins = logins
 	}
-	for _, name := range s.Cluster.Credentials() {
+	for _, name := range s.Cluster.PullCredentials() {
 		if pulls.ChangedAt == nil {
 			pulls.ChangedAt = map[string]time.Time{}
 		}

@@ -40,6 +40,10 @@ type State struct {
 
 	Credentials map[string]Credential
 
+	// Backups holds the newest of each kind.
+	Backups       map[BackupKind]slipway.TakenBackup
+	BackupFailure *BackupFailure
+
 	Reboots            Queue[slipway.RebootEntry]
 	Repairs            Queue[slipway.RepairEntry]
 	AutoRepairDisabled bool
@@ -54,7 +58,7 @@ func (s *State) Clone() *State {
 	c.Settings, c.Pins, c.Roster = maps.Clone(s.Settings), maps.Clone(s.Pins), maps.Clone(s.Roster)
 	c.Attempts, c.Objects = maps.Clone(s.Attempts), maps.Clone(s.Objects)
 	c.Resources, c.Outcomes = maps.Clone(s.Resources), maps.Clone(s.Outcomes)
-	c.Credentials = maps.Clone(s.Credentials)
+	c.Credentials, c.Backups = maps.Clone(s.Credentials), maps.Clone(s.Backups)
 	c.Reboots, c.Repairs = s.Reboots.clone(), s.Repairs.clone()
 	return &c
 }

@@ -5,6 +5,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
@@ -22,4 +23,14 @@ func (s *Store) EnsureBackupKey(ctx context.Context, key []byte) ([]byte, error)
 // ExportForBackup is the Export of a Mover, for a store in use.
 func (s *Store) ExportForBackup(ctx context.Context) (*storefile.Copy, error) {
 	return (&Mover{s}).Export(ctx)
+}
+
+// RecordBackup writes the changes of state.PutBackup for a program that does not lead.
+func (s *Store) RecordBackup(ctx context.Context, changes ...state.Change) error {
+	ops := make([]clientv3.Op, len(changes))
+	for i, c := range changes {
+		ops[i] = changeOp(c)
+	}
+	_, err := s.txn(ctx, nil, ops...)
+	return err
 }

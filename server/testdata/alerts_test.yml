@@ -45,6 +45,8 @@ tests:
   - {series: 'cke_etcd_member_no_space{job="cke",instance="a",address="192.0.2.1"}', values: 1x90}
   - {series: 'cke_certificate_expiry_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 6000x90}
   - {series: 'cke_certificate_renewal_timestamp_seconds{job="cke",instance="a",component="kubelet"}', values: 3000x90}
+  - {series: 'cke_backup_failures{job="cke",instance="a"}', values: 1+1x90}
+  - {series: 'cke_backup_last_success_timestamp_seconds{job="cke",instance="a"}', values: -200000x90}
   - {series: 'cke_ca_expiry_timestamp_seconds{job="cke",instance="a",ca="server"}', values: 9000000x90}
   - {series: 'cke_machine_repair_status{job="cke",instance="a",address="192.0.2.1",status="failed"}', values: 1x90}
   promql_expr_test:
@@ -66,6 +68,8 @@ tests:
     - {labels: '{alertname="SlipwayCertificateRenewalLate"}', value: 1}
     - {labels: '{alertname="SlipwayCertificateExpires"}', value: 1}
     - {labels: '{alertname="SlipwayAuthorityExpires"}', value: 1}
+    - {labels: '{alertname="SlipwayBackupFails"}', value: 1}
+    - {labels: '{alertname="SlipwayBackupOld"}', value: 1}
     - {labels: '{alertname="SlipwayRepairFailed"}', value: 1}
   alert_rule_test:
   - alertname: SlipwayComponentUnhealthy

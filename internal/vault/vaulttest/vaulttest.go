@@ -2,7 +2,6 @@
 package vaulttest
 
 import (
-	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -21,18 +20,6 @@ import (
 // Token may do everything.
 const Token = "root-of-the-test"
 
-// Network is where a Server runs, such as a lab.
-type Network interface {
-	Command(ctx context.Context, name string, args ...string) *exec.Cmd
-	DialContext(ctx context.Context, network, address string) (net.Conn, error)
-}
-
-type thisMachine struct{ net.Dialer }
-
-func (*thisMachine) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, name, args...)
-}
-
 // Server is an unsealed Vault that ends with the test.
 type Server struct {
 	URL, CAFile string
@@ -44,14 +31,14 @@ type Server struct {
 }
 
 // Start runs a Server on a network, or on this machine's if that is nil.
-func Start(t *testing.T, on Network) *Server {
+func Start(t *testing.T, on testkit.Network) *Server {
 	program, err := supply.Vault(t.Context())
-	if errors.Is(err, supply.ErrNoVault) && os.Getenv("CI") == "" {
+	if errors.Is(err, supply.ErrNoServer) && os.Getenv("CI") == "" {
 		t.Skipf("skipped this test with a real Vault: %v", err)
 	}
 	testkit.Must(t, err)
 	if on == nil {
-		on = &thisMachine{}
+		on = &testkit.ThisMachine{}
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
