@@ -38,7 +38,9 @@ func TestOnlyOldTokensAreRenewed(t *testing.T) {
 	testkit.Must(t, c.AwaitSync(ctx))
 	old, certificate := signedToken(t)
 	fresh, _ := signedToken(t)
-	secrets := c.api.CoreV1().Secrets("default")
+	_, err := c.api.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
+	testkit.Must(t, err)
+	secrets := c.api.CoreV1().Secrets("shop")
 	for name, token := range map[string][]byte{"old": old, "frozen": old, "fresh": fresh, "odd": []byte("no token")} {
 		_, err := secrets.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
@@ -46,8 +48,8 @@ func TestOnlyOldTokensAreRenewed(t *testing.T) {
 		}, metav1.CreateOptions{})
 		testkit.Must(t, err)
 	}
-	_, err := c.RenewTokenSecrets(ctx, certificate)
-	testkit.WantError(t, err, "default/frozen holds a token from the old key, and is immutable")
+	_, err = c.RenewTokenSecrets(ctx, certificate)
+	testkit.WantError(t, err, "shop/frozen holds a token from the old key, and is immutable")
 	testkit.Must(t, secrets.Delete(ctx, "frozen", metav1.DeleteOptions{}))
 
 	// This stands in for the controller manager.
