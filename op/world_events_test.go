@@ -38,6 +38,8 @@ func (w *world) happen(line string) error {
 		return w.setSecrets(context.Background(), map[service.Secret]string{service.WantedEncryptionConfig: "the new key first"})
 	case subject == "rotate":
 		return w.rotate(rest)
+	case line == "the first keys are imported":
+		return w.Create(context.Background())
 	case line == "old Secrets come back":
 		w.oldSecrets = slices.Clone(secretNames)
 	case line == "retry":

@@ -48,10 +48,13 @@ func (m rotations) AdvanceRotation(ctx context.Context, kind state.KeyKind, from
 	r.Stage = from.Next()
 	switch {
 	case kind == state.KindCA:
+		if r.CAs == nil {
+			r.CAs = map[service.CA]state.Succession{}
+		}
 		for name, ca := range trust.CAs {
 			switch r.Stage {
 			case state.StageTrusting:
-				ca.PEM += " and its successor"
+				ca.PEM, r.CAs[name] = ca.PEM+" and its successor", state.Succession{OldKeyID: ca.KeyID}
 			case state.StageSwitching:
 				ca.KeyID += "'"
 			case state.StageRetiring:

@@ -35,6 +35,7 @@ type rotation struct {
 
 // Decide adds each rotation's next move. It must follow the decisions about services and resources, and other migrations.
 func Decide(v *plan.View, p *plan.Plan) {
+	guardNewerCAs(v, p)
 	other := ""
 	if len(p.Migrations) > 0 {
 		other = "another change to end: " + p.Migrations[0].Progress

@@ -28,7 +28,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	newMinor := release.Minor(from.Kubernetes) != release.Minor(to.Kubernetes) || release.Minor(from.Etcd) != release.Minor(to.Etcd)
 	fetching := w.fetchAll()
 	o.Problem = cmp.Or(w.rejection(), w.cgroupProblem())
-	o.WaitsFor = cmp.Or(w.needsEtcd(), w.unrecorded())
+	o.WaitsFor = cmp.Or(w.rotating(), w.needsEtcd(), w.unrecorded())
 	// A patch may be the very cure for what is wrong, so it asks only for what the backup needs.
 	if newMinor || from.Kubernetes == to.Kubernetes {
 		o.WaitsFor = cmp.Or(o.WaitsFor, unfinished, w.unhealthy(to), w.straggler(to))
@@ -50,6 +50,14 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 		plan.StillWanted(w.View),
 		plan.Record("record-step", state.PutSettings(w.generationWith(to)), state.PutUpgrade(upgrade)),
 	})
+}
+
+// rotating names a rotation that is restarting services, or is empty.
+func (w walk) rotating() string {
+	if w.State.Trust.RotationMoves() {
+		return "the rotation of keys that is under way"
+	}
+	return ""
 }
 
 // checks run before each step, with its programs on the nodes and those of all later steps pinned. One that fails holds the step up.
