@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/lab"
@@ -52,6 +53,12 @@ func TestRolloutUnderLoad(t *testing.T) {
 
 // apiThroughRivers reaches the API as a host's own programs do.
 func (s *scenario) apiThroughRivers(host string) *typedcorev1.CoreV1Client {
+	client, err := typedcorev1.NewForConfig(s.configThroughRivers(host))
+	s.must(err)
+	return client
+}
+
+func (s *scenario) configThroughRivers(host string) *rest.Config {
 	key, err := os.ReadFile(s.lab.Path(lab.KeyFile))
 	s.must(err)
 	signer, err := ssh.ParsePrivateKey(key)
@@ -70,9 +77,7 @@ func (s *scenario) apiThroughRivers(host string) *typedcorev1.CoreV1Client {
 
 	config := s.restConfig()
 	config.Host, config.Dial = "https://127.0.0.1:16443", tunnel.DialContext
-	client, err := typedcorev1.NewForConfig(config)
-	s.must(err)
-	return client
+	return config
 }
 
 // startLoad reads and writes by turns, at a steady rate however slow the answers. Stopping it fails the test if any request failed.

@@ -53,6 +53,7 @@ func TestRotate(t *testing.T) {
 		s.Run(name, func(t *testing.T) { body(&scenario{T: t, lab: s.lab, file: s.file, env: s.env}) })
 	}
 	rotation("the CAs, across a killed leader and with a worker off", rotateCAs)
+	rotation("the service account key", rotateServiceAccountKey)
 	rotation("the encryption key", rotateEncryptionKey)
 }
 
@@ -142,6 +143,7 @@ func TestRotateWithVault(t *testing.T) {
 
 	s.rotate("ca", "--yes")
 	s.rotate("encryption-key", "--yes")
+	s.rotate("service-account-key", "--yes")
 	s.must(askAPI(s.Context(), old))
 	s.must(s.logIn(oldPod))
 
