@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/rotate"
 )
 
 // followRotations shows the progress until each rotation is over or waits for the operator, and says what comes next.
@@ -21,10 +22,14 @@ func (s *session) followRotations(ctx context.Context, authority *pki.Authority,
 	var rotations map[state.KeyKind]state.Rotation
 	spared := ""
 	f.goal = func(st *state.State) bool {
+		before := rotations
 		rotations = st.Trust.Rotations
 		resting := true
 		for _, kind := range kinds {
 			r := rotations[kind]
+			if r.Stage != before[kind].Stage && r.Stage != state.StageOver && r.Moves() {
+				s.line(markDoing, "%s", rotate.Progress(kind, r))
+			}
 			if names := r.Progress.SparedPods; names != "" && spared == "" {
 				spared = names
 				s.line(markWarning, "nothing would make these pods again, so they were not evicted; restart them yourself: %s", names)

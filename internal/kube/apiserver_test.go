@@ -94,6 +94,7 @@ func TestWithRealAPIServer(t *testing.T) {
 	})
 
 	t.Run("drain", func(t *testing.T) { testDrain(t, c) })
+	t.Run("restart pods", func(t *testing.T) { testRestartPods(t, c) })
 
 	t.Run("kubelet", func(t *testing.T) {
 		if err := c.AwaitKubelet(ctx, "w1", false, 0); !errors.As(err, new(*service.Failure)) {

@@ -90,6 +90,11 @@ func (r rotation) step() int { return slices.Index(steps, r.Stage) + 1 }
 
 func (r rotation) title() string { return cmp.Or(r.noun, string(r.name)) }
 
+// Progress says how far a rotation has come.
+func Progress(name state.KeyKind, r state.Rotation) string {
+	return rotation{Rotation: r, kind: kinds[name], name: name}.progress()
+}
+
 func (r rotation) progress() string {
 	text := fmt.Sprintf("rotating %s, step %d of %d: %s", r.title(), r.step(), len(steps), r.doings[r.Stage])
 	switch {
