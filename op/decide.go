@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/queue"
 	"github.com/slipway-k8s/slipway/op/resource"
+	"github.com/slipway-k8s/slipway/op/restore"
 	"github.com/slipway-k8s/slipway/op/rivers"
 	"github.com/slipway-k8s/slipway/op/rollout"
 	"github.com/slipway-k8s/slipway/op/rotate"
@@ -61,6 +62,7 @@ func Decide(v *plan.View) *plan.Plan {
 	for _, decide := range subjects {
 		decide(v, p)
 	}
+	restore.Decide(v, p)
 	if v.Cluster.ManagementState == slipway.Unmanaged {
 		p.Operations = nil
 	}

@@ -189,6 +189,7 @@ func (d *driver) machinesText() (text string) {
 			note(m.Learner, "learner")
 		}
 		note(h.etcdData != 0, "etcd data")
+		note(h.kept > 0, fmt.Sprintf("%d kept", h.kept))
 		note(h.healthy(service.APIServer), "serves the API")
 		text += fmt.Sprintf("%s: %s\n", h.name, strings.Join(facts, ", "))
 	}

@@ -42,6 +42,8 @@ func (w *world) happen(line string) error {
 		return w.Create(context.Background())
 	case line == "old Secrets come back":
 		w.oldSecrets = slices.Clone(secretNames)
+	case subject == "restore":
+		return w.askRestore(rest)
 	case line == "retry":
 		for slot := range w.state.Attempts {
 			if err := w.Record(context.Background(), state.DeleteAttempt(slot)); err != nil {

@@ -42,6 +42,9 @@ type host struct {
 	// etcdData is the ID of the member whose data is here, or 0.
 	etcdData uint64
 	units    map[service.Name]*unit
+	marks    agentapi.RestoreMarks
+	// kept counts the data folders that restores have put away.
+	kept int
 }
 
 type unit struct {
@@ -97,7 +100,7 @@ func (h *host) observe() observed.Node {
 		return observed.Node{Unknown: "the machine belongs to another cluster", Foreign: true, Taken: true}
 	}
 	report := &agentapi.Report{
-		Occupant: h.occupant, Address: h.claimedAs,
+		Occupant: h.occupant, Address: h.claimedAs, Restore: h.marks,
 		Claimed: h.claimed, BootedAt: h.bootedAt, Programs: slices.Sorted(slices.Values(h.programs)), Services: map[service.Name]service.Status{},
 		Host: agentapi.Host{Arch: "amd64", BootID: h.bootedAt.Format(time.RFC3339), CgroupV2: !h.cgroupV1, ResolvConf: "/etc/resolv.conf", Nameservers: []string{"198.51.100.53"}},
 	}
@@ -145,6 +148,7 @@ func (h *host) start(name service.Name) {
 }
 
 func (h *host) erase() {
+	h.marks, h.kept = agentapi.RestoreMarks{}, 0
 	h.claimed, h.programs, h.etcdData, h.units = false, nil, 0, map[service.Name]*unit{}
 }
 

@@ -89,7 +89,7 @@ func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI boo
 	var members, servers []string
 	for _, n := range machines {
 		// Only the store says who may be a control plane. A worker's word for it is not taken.
-		if report := nodes[n.Address].Report; report != nil && st.Roster[n.Address].ControlPlane {
+		if report := nodes[n.Address].Report; report != nil && st.Roster[n.Address].ControlPlane && !st.HoldsOldEtcd(n.Address, report.Restore.Cleared) {
 			if report.Services[service.Etcd].State == service.Running && l.follows.etcd {
 				members = append(members, n.Address)
 			}

@@ -173,7 +173,7 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 	if err != nil {
 		return nil, err
 	}
-	report := agentapi.Report{Host: o.host()}
+	report := agentapi.Report{Host: o.host(), Restore: o.restoreRecord().RestoreMarks}
 	if c != nil {
 		report.Claimed, report.Runtime, report.Address = true, c.Runtime, c.Address
 		report.StoreCopy = o.copies.look(o.machine)

@@ -87,10 +87,14 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 		a.tunnel(ctx, stream, request)
 		return
 	}
+	if request.Call == agentwire.FetchEtcd {
+		a.sendEtcdFolder(stream, request)
+		return
+	}
 
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	if request.Call != agentwire.Push && request.Call != agentwire.KeepStoreCopy {
+	if request.Call != agentwire.Push && request.Call != agentwire.KeepStoreCopy && request.Call != agentwire.StageEtcd {
 		go func() {
 			_, _ = stream.Read(make([]byte, 1)) // Returns when the caller hangs up.
 			abandon()
@@ -141,6 +145,13 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 		return a.setAside(ctx, request.Volume)
 	case agentwire.DeleteData:
 		return a.deleteData(ctx, request.Volume)
+	case agentwire.EtcdFolders:
+		answer.EtcdFolders, err = a.etcdFolders(request.Volume)
+		return err
+	case agentwire.StageEtcd:
+		return a.stageEtcdFolder(ctx, request.Restore, request.Size, body)
+	case agentwire.Restore:
+		return a.restore(ctx, request.Restore)
 	case agentwire.Restart:
 		return a.restart(ctx, request.Service)
 	case agentwire.Stop:

@@ -65,6 +65,7 @@ type Report struct {
 	// EtcdData lists the folders in service.VolumeRoot that hold a write-ahead log, sorted. Data that was set aside is left out.
 	EtcdData []string                        `json:"etcd_data,omitempty"`
 	Services map[service.Name]service.Status `json:"services,omitempty"`
+	Restore  RestoreMarks                    `json:"restore,omitzero"`
 }
 
 // Host holds the facts about a machine that its services are rendered from.
@@ -150,6 +151,8 @@ type Node interface {
 	SetAsideEtcdData(ctx context.Context, volume string) error
 	// DeleteEtcdData deletes a data folder and what was set aside of it. It refuses while etcd is installed.
 	DeleteEtcdData(ctx context.Context, volume string) error
+	// Restore does a part of a restore of etcd.
+	Restore(ctx context.Context, request Restore) error
 	// Reset ends all pods and takes away all that Slipway put on the node, etcd's data too. The claim goes last.
 	Reset(ctx context.Context) error
 }

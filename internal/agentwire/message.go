@@ -40,6 +40,12 @@ const (
 	Authorize Call = "authorize"
 	// Survey gathers facts about the host.
 	Survey Call = "survey"
+	// EtcdFolders describes etcd's data folders.
+	EtcdFolders Call = "etcd-folders"
+	// FetchEtcd has an archive of a data folder follow the Answer.
+	FetchEtcd Call = "fetch-etcd"
+	// StageEtcd is followed by an archive of a data folder.
+	StageEtcd Call = "stage-etcd"
 	// Dial turns its stream into a tunnel after the Answer.
 	Dial       Call = "dial"
 	Probe      Call = "probe"
@@ -54,6 +60,7 @@ const (
 	Stop       Call = "stop"
 	Reboot     Call = "reboot"
 	DeleteData Call = "delete-data"
+	Restore    Call = "restore"
 	Reset      Call = "reset"
 )
 
@@ -73,6 +80,8 @@ type Request struct {
 	Service     service.Name       `json:"service,omitempty"`
 	RestartHash string             `json:"restart_hash,omitempty"`
 	Volume      string             `json:"volume,omitempty"`
+	Kept        string             `json:"kept,omitempty"`
+	Restore     agentapi.Restore   `json:"restore,omitzero"`
 	Program     service.Program    `json:"program,omitzero"`
 	Size        int64              `json:"size,omitempty"`
 	BootID      string             `json:"boot_id,omitempty"`
@@ -82,10 +91,11 @@ type Request struct {
 
 // Answer ends a call. It may hold both an Error and a Snapshot.
 type Answer struct {
-	Error           *Error            `json:"error,omitempty"`
-	Snapshot        *Snapshot         `json:"snapshot,omitempty"`
-	Facts           *agentapi.Facts   `json:"facts,omitempty"`
-	SigningRequests map[string][]byte `json:"signing_requests,omitempty"`
+	Error           *Error                `json:"error,omitempty"`
+	Snapshot        *Snapshot             `json:"snapshot,omitempty"`
+	Facts           *agentapi.Facts       `json:"facts,omitempty"`
+	SigningRequests map[string][]byte     `json:"signing_requests,omitempty"`
+	EtcdFolders     []agentapi.EtcdFolder `json:"etcd_folders,omitempty"`
 }
 
 // Snapshot is a Report with its place in the order of one agent's reports.

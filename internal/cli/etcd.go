@@ -18,7 +18,8 @@ import (
 )
 
 func (a *app) etcd() *cobra.Command {
-	return group("etcd", "Use and back up the etcd that holds Kubernetes' data", a.etcdUserAdd(), a.etcdIssue(), a.etcdRootIssue(), a.etcdLocalBackup())
+	return group("etcd", "Use, back up and restore the etcd that holds Kubernetes' data", a.etcdUserAdd(), a.etcdIssue(), a.etcdRootIssue(), a.etcdLocalBackup(),
+		a.etcdStatus(), a.etcdRestore(), a.etcdRecover())
 }
 
 var errNoKeys = errors.New("the cluster has no keys yet; `ckecli apply` or the daemon makes them")

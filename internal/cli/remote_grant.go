@@ -25,7 +25,7 @@ func grantFor(root *cobra.Command, args []string) grant {
 	}
 	flags, operands := c.Flags(), c.Flags().Args()
 	switch strings.TrimPrefix(c.CommandPath(), root.Name()+" ") {
-	case "apply", "preflight", "plan", "cluster set", "resource set", "resource delete", "store import", "vault config", "vault ssh-privkey",
+	case "apply", "preflight", "plan", "cluster set", "resource set", "resource delete", "store import", "etcd restore", "vault config", "vault ssh-privkey",
 		"sabakan set-template", "sabakan set-variables", "auto-repair set-variables":
 		return grant{read: filesAmong(operands...)}
 	case "ca set", "sync":

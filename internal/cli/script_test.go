@@ -53,6 +53,7 @@ func TestScripts(t *testing.T) {
 			"echod": echod, "rsakey": rsakey, "advance": advance,
 			"seal":    seal,
 			"running": running, "await": await, "backdate": backdate,
+			"mksnapshot": mksnapshot(t), "askrestore": askRestore,
 		},
 	})
 }

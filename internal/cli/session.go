@@ -52,6 +52,10 @@ func (a *app) withStore(ctx context.Context, run func(*session) error) error {
 	if err != nil {
 		return err
 	}
+	return a.withStoreAt(ctx, cfg, run)
+}
+
+func (a *app) withStoreAt(ctx context.Context, cfg config.Config, run func(*session) error) error {
 	s, err := store.Open(ctx, cfg)
 	if err != nil {
 		return err

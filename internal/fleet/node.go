@@ -67,6 +67,10 @@ func (n node) DeleteEtcdData(ctx context.Context, volume string) error {
 	return n.call(func(a agent) error { return a.DeleteEtcdData(ctx, volume) })
 }
 
+func (n node) Restore(ctx context.Context, request agentapi.Restore) error {
+	return n.call(func(a agent) error { return a.Restore(ctx, request) })
+}
+
 func (n node) Restart(ctx context.Context, name service.Name) error {
 	return n.call(func(a agent) error { return a.Restart(ctx, name) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/agentclient"
 	"github.com/slipway-k8s/slipway/internal/ssh"
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
@@ -35,6 +36,11 @@ func (v *Visitor) Authorize(ctx context.Context, node slipway.Node, key gossh.Si
 		request.User = cmp.Or(request.User, user)
 		return a.Authorize(ctx, request)
 	})
+}
+
+// Visit lends do the node's agent, on a connection of its own.
+func (v *Visitor) Visit(ctx context.Context, node slipway.Node, do func(*agentclient.Client) error) error {
+	return v.visit(ctx, node, nil, func(a sshAgent, _ string) error { return do(a.Client) })
 }
 
 func (v *Visitor) visit(ctx context.Context, node slipway.Node, key gossh.Signer, do func(a sshAgent, user string) error) (err error) {

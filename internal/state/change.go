@@ -108,6 +108,12 @@ func (s *State) apply(c Change) error {
 	case upgradeKey:
 		s.Upgrade = nil
 		return decode(c.Value, &s.Upgrade)
+	case restoreKey:
+		s.Restore, s.restoreText = nil, c.Value
+		return decode(c.Value, &s.Restore)
+	case restoredKey:
+		s.Restored, s.restoredText = nil, c.Value
+		return decode(c.Value, &s.Restored)
 	case settingsPrefix:
 		generation, err := strconv.ParseInt(name, 10, 64)
 		if err != nil {

@@ -33,6 +33,10 @@ type State struct {
 	// Upgrade is nil unless one has begun.
 	Upgrade *Upgrade
 
+	// Restore has been asked for, and Restored is the last one that has passed the point of no return.
+	Restore, Restored         *Restore
+	restoreText, restoredText []byte
+
 	// Resources may lack a part of the latest change while ResourceBatch is true. Outcomes has the same keys.
 	Resources     Resources
 	ResourceBatch bool

@@ -68,6 +68,12 @@ func (m *Mover) Import(ctx context.Context, from *storefile.Copy, options Import
 	return nil
 }
 
+// Unused reports whether the store holds nothing, or only a part of an import.
+func (m *Mover) Unused(ctx context.Context) (bool, error) {
+	c, err := m.read(ctx)
+	return err == nil && c.gate.Retirement == nil && c.checkRoom() == nil, err
+}
+
 func contentsOf(from *storefile.Copy) (c contents) {
 	for _, e := range from.Entries {
 		c.kvs = append(c.kvs, &mvccpb.KeyValue{Key: e.Key, Value: e.Value, CreateRevision: e.CreateRevision, ModRevision: e.ModRevision, Version: e.Version})

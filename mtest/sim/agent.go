@@ -211,6 +211,9 @@ func (a agent) SetAsideEtcdData(context.Context, string) error { return a.dropDa
 
 func (a agent) DeleteEtcdData(context.Context, string) error { return a.dropData(deleteData) }
 
+// Restore is never planned, since no simulated operator asks for one.
+func (a agent) Restore(context.Context, agentapi.Restore) error { return errors.ErrUnsupported }
+
 func (a agent) dropData(how verb) error {
 	return a.change(action{verb: how, service: service.Etcd}, func() error {
 		if a.h.unit(service.Etcd) != nil {

@@ -110,7 +110,7 @@ func (s subject) reportNoQuorum(p *plan.Plan) {
 		}
 	}
 	if possible < quorum(voters) {
-		o.Problem = fmt.Sprintf("etcd has lost its quorum: %s; bring enough members back, since Slipway never makes a new etcd by itself", strings.Join(gone, ", "))
+		o.Problem = fmt.Sprintf("etcd has lost its quorum: %s; bring enough members back, or choose a source with `ckecli etcd status` and run `ckecli etcd recover` or `restore`", strings.Join(gone, ", "))
 	}
 	p.Add(o)
 }

@@ -18,7 +18,8 @@ const (
 	metricsURL = "http://127.0.0.1:2381"
 )
 
-func peerURL(address string) string { return parts.HTTPS(address, 2380) }
+// PeerURL is where the other members reach the one at an address.
+func PeerURL(address string) string { return parts.HTTPS(address, 2380) }
 
 func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 	address, trust := parts.Address(n.Node), s.State.Trust
@@ -38,8 +39,8 @@ func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 		Args: []string{
 			"--name=" + n.Address,
 			"--data-dir=" + dataDir,
-			"--listen-peer-urls=" + peerURL(n.Address),
-			"--initial-advertise-peer-urls=" + peerURL(n.Address),
+			"--listen-peer-urls=" + PeerURL(n.Address),
+			"--initial-advertise-peer-urls=" + PeerURL(n.Address),
 			fmt.Sprintf("--listen-client-urls=%s,https://127.0.0.1:%d", clientURL, parts.EtcdPort),
 			"--advertise-client-urls=" + clientURL,
 			// Where gRPC shares a port with HTTP, a stopping etcd cuts off the requests in flight. Alone, it lets them end.
@@ -83,9 +84,11 @@ func (s subject) firstStart(n *plan.Node) string {
 	}
 	peers := make([]string, len(addresses))
 	for i, address := range addresses {
-		peers[i] = address + "=" + peerURL(address)
+		peers[i] = address + "=" + PeerURL(address)
 	}
-	// The token makes the etcd cluster's ID differ from that of an earlier one on the same addresses.
-	return fmt.Sprintf("ETCD_INITIAL_CLUSTER_STATE=%s\nETCD_INITIAL_CLUSTER=%s\nETCD_INITIAL_CLUSTER_TOKEN=cke-%s\n",
-		clusterState, strings.Join(peers, ","), s.State.Trust.CAs[service.CAEtcdPeer].KeyID)
+	return fmt.Sprintf("ETCD_INITIAL_CLUSTER_STATE=%s\nETCD_INITIAL_CLUSTER=%s\nETCD_INITIAL_CLUSTER_TOKEN=%s\n",
+		clusterState, strings.Join(peers, ","), Token(s.State.Trust))
 }
+
+// Token makes the etcd cluster's ID differ from that of an earlier one on the same addresses.
+func Token(trust state.Trust) string { return "cke-" + trust.CAs[service.CAEtcdPeer].KeyID }

@@ -94,6 +94,8 @@ type Authority interface {
 type Encryption interface {
 	// AdvanceEncryption takes them a step towards the wanted ones, if the API servers' file still has that digest.
 	AdvanceEncryption(ctx context.Context, digest string) error
+	// ReviveEncryptionKeys gives the API servers the named keys to decrypt with, though they may have been retired.
+	ReviveEncryptionKeys(ctx context.Context, names []string) error
 }
 
 // Programs gets executables and brings them to nodes.

@@ -79,9 +79,11 @@ func listening(name service.Name, port int, config proxy.Config) service.Spec {
 
 // upstreams includes control planes that are coming or going, since rivers uses only those that are ready.
 func upstreams(v *plan.View, port uint16) []string {
-	list := make([]string, len(v.Hosts))
-	for i, n := range v.Hosts {
-		list[i] = netip.AddrPortFrom(parts.Address(n.Node), port).String()
+	list := make([]string, 0, len(v.Hosts))
+	for _, n := range v.Hosts {
+		if !v.HoldsOldEtcd(n) {
+			list = append(list, netip.AddrPortFrom(parts.Address(n.Node), port).String())
+		}
 	}
 	slices.Sort(list)
 	return list
