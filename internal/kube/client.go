@@ -64,6 +64,8 @@ type Client struct {
 	// grace is how long a watch may be broken before its content counts as unknown.
 	grace   time.Duration
 	running sync.WaitGroup
+	// restarts has a lock of its own.
+	restarts restarts
 
 	mu         sync.Mutex
 	closed     bool

@@ -3,37 +3,66 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
-// restartPause is between two listings of all pods.
-const restartPause = 2 * time.Second
+const (
+	// restartPause is the least time between two rounds.
+	restartPause = 2 * time.Second
+	// restartShare says that one in so many may be down: of the owners, and of the pods of one that has many alike.
+	restartShare = 10
+	// leastOwners is how many may be down in a cluster that has few.
+	leastOwners = 10
+	// turnLimit is when an owner that does not recover stops holding up the others, since it may depend on them.
+	turnLimit = 2 * time.Minute
+	// restartMemory is the gap between two calls after which the second belongs to another rotation.
+	restartMemory = time.Hour
+)
+
+// restarts is what RestartPods remembers between calls. A new leader does without, since owners say how many pods they want.
+type restarts struct {
+	mu       sync.Mutex
+	lastCall time.Time
+	until    time.Time
+	// busy holds the namespaces with work left, and owners how many the last listing of all namespaces showed.
+	busy   []string
+	owners int
+	turns  map[types.UID]turn
+}
+
+// turn is an owner's last eviction, and how many pods it had then.
+type turn struct {
+	at        time.Time
+	namespace string
+	size      int
+}
 
 // restarting is one call of RestartPods.
 type restarting struct {
 	draining
-	until time.Time
-	// sizes holds how many pods each owner had when one of them was last evicted.
-	sizes map[types.UID]int
+	*restarts
 }
 
 // RestartPods evicts the pods that were made no later than until and may hold one of the cluster's keys, as budgets
-// allow, and of each owner's the next only when the last has been replaced. After an eviction.Slice it fails with
+// allow, and of each owner's the next only when the last have been replaced. After an eviction.Slice it fails with
 // an *eviction.Blocked. It leaves those on Nodes that are not Ready, and names those that nothing would make again.
 func (c *Client) RestartPods(ctx context.Context, until time.Time) (spared []string, err error) {
-	r := restarting{draining: draining{Client: c}, until: until, sizes: map[types.UID]int{}}
+	c.restarts.mu.Lock()
+	defer c.restarts.mu.Unlock()
+	r := c.resumeRestarts(until)
 	for began := time.Now(); ; {
+		roundBegan := time.Now()
 		left, spared, err := r.round(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("restart pods: %w", err)
@@ -41,99 +70,133 @@ func (c *Client) RestartPods(ctx context.Context, until time.Time) (spared []str
 		if err := left.err(len(left.budgets) > 0); err == nil || time.Since(began) >= eviction.Slice {
 			return spared, err
 		}
-		if err := wait.Sleep(ctx, restartPause); err != nil {
+		// Where rounds are long, the API server gets as much rest.
+		if err := wait.Sleep(ctx, max(restartPause, time.Since(roundBegan))); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (r *restarting) round(ctx context.Context) (left obstacles, spared []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, roundLimit)
-	defer cancel()
-	ready := map[string]bool{}
-	nodes, err := r.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return left, nil, err
+func (c *Client) resumeRestarts(until time.Time) restarting {
+	r := restarting{draining{Client: c}, &c.restarts}
+	if time.Since(r.lastCall) > restartMemory {
+		r.turns, r.busy = map[types.UID]turn{}, nil
 	}
-	for _, n := range nodes.Items {
-		ready[n.Name] = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+	if !until.Equal(r.until) {
+		r.busy = nil
 	}
-	var owners []types.UID
-	families := map[types.UID][]*corev1.Pod{}
-	err = pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
-		return r.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, page)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		pod, _ := item.(*corev1.Pod)
-		switch owner := metav1.GetControllerOf(pod); {
-		case finished(pod) || pod.Spec.NodeName != "" && !ready[pod.Spec.NodeName]:
-		case owner != nil && owner.Kind != "Node":
-			if families[owner.UID] == nil {
-				owners = append(owners, owner.UID)
-			}
-			families[owner.UID] = append(families[owner.UID], pod)
-		case r.outdated(pod) && pod.DeletionTimestamp == nil:
-			spared = append(spared, pod.Namespace+"/"+pod.Name)
+	r.lastCall, r.until = time.Now(), until
+	return r
+}
+
+// round looks only at the namespaces with work left, but at all before it says that nothing is. Only then is spared complete.
+func (r restarting) round(ctx context.Context) (left obstacles, spared []string, err error) {
+	if len(r.busy) > 0 {
+		if left, spared, err = r.roundIn(ctx, r.busy); err != nil || left.err(false) != nil {
+			return left, spared, err
 		}
-		return nil
-	})
-	for _, owner := range owners {
-		if err == nil {
-			err = r.restartOne(ctx, owner, families[owner], &left)
-		}
+	}
+	if left, spared, err = r.roundIn(ctx, []string{metav1.NamespaceAll}); err == nil && left.err(false) == nil {
+		clear(r.turns)
 	}
 	return left, spared, err
 }
 
-// restartOne evicts at most one of an owner's pods, and adds what is still in the way to left.
-func (r *restarting) restartOne(ctx context.Context, owner types.UID, pods []*corev1.Pod, left *obstacles) error {
-	var next *corev1.Pod
-	for _, pod := range pods {
-		// One that does not serve goes first, since that costs its budget nothing.
-		if r.outdated(pod) && (next == nil || serving(next) && !serving(pod)) {
-			next = pod
+func (r restarting) roundIn(ctx context.Context, namespaces []string) (left obstacles, spared []string, err error) {
+	families, spared, err := r.listFamilies(ctx, namespaces, r.until)
+	if err != nil {
+		return left, nil, err
+	}
+	if namespaces[0] == metav1.NamespaceAll {
+		r.owners = len(families)
+	}
+	down, busy := r.ownersDown(families), map[string]bool{}
+	for _, f := range families {
+		if len(f.outdated) == 0 && f.outdatedEnding == "" {
+			continue
 		}
-	}
-	if next == nil {
-		return nil
-	}
-	name := func(pod *corev1.Pod) string { return "pod " + pod.Namespace + "/" + pod.Name }
-	for _, pod := range pods {
+		busy[f.namespace] = true
 		switch {
-		case pod.DeletionTimestamp != nil:
-			left.slow = append(left.slow, name(pod)+" has not ended yet")
-			return nil
-		case pod.CreationTimestamp.After(r.until) && !serving(pod) && serving(next):
-			left.slow = append(left.slow, name(next)+" waits for the new "+name(pod)+" to be ready")
-			return nil
+		case len(f.outdated) == 0:
+			left.slow = append(left.slow, f.outdatedEnding+" has not ended yet")
+			continue
+		case !down[f.owner.UID] && len(down) >= max(leastOwners, r.owners/restartShare):
+			left.slow = append(left.slow, f.outdated[0].String()+" waits for other owners' pods to be replaced")
+			continue
+		}
+		want, err := r.demandOf(ctx, f)
+		if err != nil {
+			return left, nil, fmt.Errorf("see how many pods %s wants: %w", f, err)
+		}
+		if want.gone {
+			for _, pod := range f.outdated {
+				spared = append(spared, pod.namespace+"/"+pod.name)
+			}
+			continue
+		}
+		evicted, err := r.restartSome(ctx, f, want, &left)
+		if evicted {
+			down[f.owner.UID] = true
+			r.turns[f.owner.UID] = turn{at: time.Now(), namespace: f.namespace, size: f.size}
+		}
+		if err != nil {
+			return left, nil, err
 		}
 	}
-	if len(pods) < r.sizes[owner] {
-		left.slow = append(left.slow, name(next)+" waits for the last one to be replaced")
-		return nil
+	for owner := range down {
+		busy[r.turns[owner].namespace] = true
 	}
-	refusal := r.evict(ctx, next)
-	if _, answered := refusal.(apierrors.APIStatus); answered {
-		left.budgets = append(left.budgets, name(next)+" cannot be evicted: "+explain(refusal))
-		return nil
-	}
-	r.sizes[owner], left.slow = len(pods), append(left.slow, name(next)+" has not ended yet")
-	return refusal
+	r.busy = slices.Sorted(maps.Keys(busy))
+	return left, spared, nil
 }
 
-// outdated reports whether a pod may have read a token, a CA or a certificate before the new key was everywhere.
-func (r *restarting) outdated(pod *corev1.Pod) bool {
-	if pod.Spec.NodeName == "" || pod.CreationTimestamp.After(r.until) {
-		return false
+// ownersDown returns those that have yet to recover from a recent eviction. One with no pod at all has no family.
+func (r restarting) ownersDown(families []*family) map[types.UID]bool {
+	down := map[types.UID]bool{}
+	for owner, last := range r.turns {
+		if time.Since(last.at) < turnLimit {
+			down[owner] = true
+		}
 	}
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.Projected != nil || v.Secret != nil || v.ConfigMap != nil && v.ConfigMap.Name == rootCAMap
-	})
+	for _, f := range families {
+		if len(f.ending)+len(f.starting) == 0 && f.size >= r.turns[f.owner.UID].size {
+			delete(down, f.owner.UID)
+		}
+	}
+	return down
 }
 
-func serving(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+// restartSome evicts as many of an owner's pods as it can spare, and adds what is still in the way to left.
+func (r restarting) restartSome(ctx context.Context, f *family, want demand, left *obstacles) (evicted bool, err error) {
+	if !want.stated {
+		want.pods = r.turns[f.owner.UID].size
+	}
+	missing := max(0, want.pods-f.size)
+	room := want.atOnce - missing - len(f.ending)
+	for i, pod := range f.outdated {
+		if i >= room || pod.serving && i >= room-len(f.starting) {
+			switch {
+			case i > 0:
+			case len(f.ending) > 0:
+				left.slow = append(left.slow, f.ending[0]+" has not ended yet")
+			case missing > 0:
+				left.slow = append(left.slow, fmt.Sprintf("%s waits for %s, which has %d of %d pods", pod, f, f.size, want.pods))
+			default:
+				left.slow = append(left.slow, fmt.Sprintf("%s waits for the new %s to be ready", pod, f.starting[0]))
+			}
+			break
+		}
+		limited, cancel := context.WithTimeout(ctx, changeLimit)
+		refusal := r.evict(limited, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.namespace, Name: pod.name, UID: pod.uid}})
+		cancel()
+		if _, answered := refusal.(apierrors.APIStatus); answered {
+			left.budgets = append(left.budgets, pod.String()+" cannot be evicted: "+explain(refusal))
+			break
+		} else if refusal != nil {
+			// It may have gone through.
+			return true, refusal
+		}
+		evicted, left.slow = true, append(left.slow, pod.String()+" has not ended yet")
+	}
+	return evicted, nil
 }
