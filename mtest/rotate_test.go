@@ -62,6 +62,7 @@ func rotateCAs(s *scenario) {
 	s.run("kubectl", "drain", "w2", "--delete-emptydir-data")
 	s.must(s.lab.Stop(s.Context(), "w2"))
 	old, oldEtcd, oldPod, oldHook := s.apiThroughRivers("w1"), s.etcdWithIssued("root-issue"), s.podConfig(), s.webhookPair()
+	oldUser := s.restConfig()
 	oldCA, proxies := s.run("ckecli", "ca", "get", "kubernetes"), s.invocations("*rivers", "cp1", "cp2", "cp3", "w1")
 
 	stop := s.startLoad(old.ConfigMaps("default"), "ca")
@@ -96,7 +97,7 @@ func rotateCAs(s *scenario) {
 		s.Errorf("these pods were not restarted: %v", left)
 	}
 	s.wantRestarted(proxies, s.invocations("*rivers", "cp1", "cp2", "cp3", "w1"))
-	s.wantCAsGone(old, oldEtcd, oldCA)
+	s.wantCAsGone(oldUser, oldEtcd, oldCA)
 	s.must(s.logIn(s.podConfig()))
 	s.must(s.verifyWebhook(s.webhookPair()))
 	if s.verifyWebhook(oldHook) == nil {
@@ -138,6 +139,7 @@ func TestRotateWithVault(t *testing.T) {
 	s.wantPodsTalk("cp1", "cp1")
 	s.makeOldSecrets()
 	old, oldEtcd, oldPod := s.api(), s.etcdWithIssued("root-issue"), s.podConfig()
+	oldUser := s.restConfig()
 	oldCA, oldKeys := s.run("ckecli", "ca", "get", "kubernetes"), s.encryptionKeys("cp1")
 	s.run("kubectl", "run", "bare", "--image", demo.Image, "--image-pull-policy=Never", "--", "sleep", "inf")
 
@@ -149,7 +151,7 @@ func TestRotateWithVault(t *testing.T) {
 
 	s.restConfig()
 	s.wantText(s.rotate("finish", "--restart-pods", "--yes"), "restart them yourself: default/bare\n", "of ca is finished", "of encryption-key is finished")
-	s.wantCAsGone(old, oldEtcd, oldCA)
+	s.wantCAsGone(oldUser, oldEtcd, oldCA)
 	s.wantOnlyNewEncryptionKey(oldKeys)
 	s.must(s.logIn(s.podConfig()))
 	s.run("ckecli", "plan", "--exit-code")
@@ -223,10 +225,15 @@ func (s *scenario) verifyWebhook(pair tls.Certificate) error {
 }
 
 // wantCAsGone fails unless clients from before a rotation are refused, new ones are let in, and pods are told of one CA alone.
-func (s *scenario) wantCAsGone(old *typedcorev1.CoreV1Client, oldEtcd *clientv3.Client, oldCA string) {
+func (s *scenario) wantCAsGone(old *rest.Config, oldEtcd *clientv3.Client, oldCA string) {
 	s.Helper()
-	if err := askAPI(s.Context(), old); !apierrors.IsUnauthorized(err) {
+	old.Dial = s.lab.DialContext
+	if err := s.logIn(old); err == nil || !strings.Contains(err.Error(), "unknown authority") {
 		s.Errorf("an old kubeconfig gets: %v", err)
+	}
+	old.CAData = s.restConfig().CAData
+	if err := s.logIn(old); !apierrors.IsUnauthorized(err) {
+		s.Errorf("an old certificate gets: %v", err)
 	}
 	s.must(askEtcd(s.Context(), s.etcdWithIssued("root-issue")))
 	if askEtcd(s.Context(), oldEtcd) == nil {

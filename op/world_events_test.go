@@ -40,6 +40,10 @@ func (w *world) happen(line string) error {
 		return w.rotate(rest)
 	case line == "the first keys are imported":
 		return w.Create(context.Background())
+	case line == "the keys are copied":
+		w.copiedKeys = w.state.Trust
+	case line == "the copied keys are imported":
+		return w.Record(context.Background(), state.PutTrust(w.copiedKeys))
 	case line == "old Secrets come back":
 		w.oldSecrets = slices.Clone(secretNames)
 	case subject == "restore":

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/eviction"
@@ -34,6 +35,8 @@ func (w *world) rotate(args string) error {
 			r.Finish, r.RestartPods = true, args != "finish"
 			trust = trust.WithRotation(kind, r)
 		}
+	} else if kind, found := strings.CutPrefix(args, "cancel "); found {
+		trust = trust.WithRotation(state.KeyKind(kind), state.Rotation{})
 	} else {
 		trust = trust.WithRotation(state.KeyKind(args), state.Rotation{Stage: state.StageRequested, RequestedAt: w.now})
 	}
@@ -54,7 +57,7 @@ func (m rotations) AdvanceRotation(ctx context.Context, kind state.KeyKind, from
 		for name, ca := range trust.CAs {
 			switch r.Stage {
 			case state.StageTrusting:
-				ca.PEM, r.CAs[name] = ca.PEM+" and its successor", state.Succession{OldKeyID: ca.KeyID}
+				ca.PEM, r.CAs[name] = ca.PEM+" and its successor", state.Succession{OldKeyID: ca.KeyID, New: state.CA{KeyID: ca.KeyID + "'"}}
 			case state.StageSwitching:
 				ca.KeyID += "'"
 			case state.StageRetiring:
@@ -105,13 +108,18 @@ func (m rotations) RestartPods(context.Context, time.Time) ([]string, error) {
 	return nil, nil
 }
 
+func (rotations) AnySecret(context.Context) (string, error) { return secretNames[0], nil }
+
 func (m rotations) RewriteSecrets(_ context.Context, names []string) error {
 	m.world.oldSecrets = slices.DeleteFunc(m.world.oldSecrets, func(name string) bool { return slices.Contains(names, name) })
 	return nil
 }
 
-// StoredSecrets has two on a page.
-func (m rotations) StoredSecrets(_ context.Context, _, after string) (page []observed.StoredSecret, _ error) {
+// StoredSecrets has two on a page, and finds none but under the usual prefix.
+func (m rotations) StoredSecrets(_ context.Context, folder, after string) (page []observed.StoredSecret, _ error) {
+	if folder != "/registry/secrets/" {
+		return nil, nil
+	}
 	for _, name := range secretNames {
 		key := "new"
 		if slices.Contains(m.world.oldSecrets, name) {

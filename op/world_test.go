@@ -28,6 +28,8 @@ type world struct {
 	backupsFail       bool
 	// oldSecrets names those of the modelled Secrets that are not under the new key.
 	oldSecrets []string
+	// copiedKeys is what a copy of the store holds.
+	copiedKeys state.Trust
 	// shared holds the keys of the queues as they are stored.
 	shared map[string][]byte
 
@@ -121,7 +123,7 @@ func (w *world) Sign(_ context.Context, ca service.CA, who service.Identity, req
 		return nil, errSealed
 	}
 	return json.Marshal(service.CertificateStatus{
-		Path: string(request), Identity: who, AuthorityKeyID: w.state.Trust.CAs[ca].KeyID,
+		Path: string(request), Identity: who, AuthorityKeyID: w.state.Trust.CAs[ca].KeyID, Bridged: w.state.Trust.Bridges(),
 		NotBefore: w.now.Add(-service.Backdating), NotAfter: w.now.Add(lifetime),
 	})
 }

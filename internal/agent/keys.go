@@ -112,6 +112,7 @@ func (m *machine) certificateStatus(path string) service.CertificateStatus {
 		return status
 	}
 	leaf := pair.Leaf
+	status.Bridged = len(pair.Certificate) > 1
 	status.AuthorityKeyID, status.NotBefore, status.NotAfter = hex.EncodeToString(leaf.AuthorityKeyId), leaf.NotBefore, leaf.NotAfter
 	status.Identity = service.Identity{
 		CommonName:   leaf.Subject.CommonName,

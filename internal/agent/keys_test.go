@@ -50,7 +50,7 @@ func TestCertificates(t *testing.T) {
 	n, c, spec := installed(t)
 	got := c.Report().Services["web"].Certificates[0]
 	want := service.Identity{CommonName: "web", Addresses: []netip.Addr{netip.MustParseAddr("127.0.0.1")}, Server: true}
-	if !reflect.DeepEqual(got.Identity, want) || got.AuthorityKeyID != "ca" {
+	if !reflect.DeepEqual(got.Identity, want) || got.AuthorityKeyID != "ca" || got.Bridged {
 		t.Errorf("%+v", got)
 	}
 
@@ -61,6 +61,10 @@ func TestCertificates(t *testing.T) {
 	testkit.Must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Issued: issue(t, c, path)}))
 	if n.read(path+".key") == oldKey || n.exists(pendingKeyPath(path)) || !c.Report().Services["web"].RestartPending {
 		t.Error("a renewal should use up the pending key and call for a restart")
+	}
+	n.put(path+".crt", n.read(path+".crt")+n.read(path+".crt"))
+	if !probed(t, c, "web").Certificates[0].Bridged {
+		t.Error("a second certificate in the file went unnoticed")
 	}
 	n.put(path+".key", oldKey)
 	if probed(t, c, "web").Certificates[0].Problem == "" {

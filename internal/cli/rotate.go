@@ -61,7 +61,7 @@ because pods and people may still hold it. When no controller is running, these 
 			return []state.KeyKind{r.kind}, s.requestRotation(ctx, st, r.kind, f)
 		}))
 	}
-	c.AddCommand(a.rotateCommand("finish", "End trust in the old keys of the rotations that wait for it", requestFinish))
+	c.AddCommand(a.rotateCommand("finish", "End trust in the old keys of the rotations that wait for it", requestFinish), a.rotateCancel())
 	return c
 }
 
@@ -98,7 +98,7 @@ func (a *app) rotateCommand(use, short string, request func(context.Context, *se
 
 // requestRotation takes up one that is under way, so that the same command resumes it.
 func (s *session) requestRotation(ctx context.Context, st *state.State, kind state.KeyKind, f rotateFlags) error {
-	if err := rotate.Check(st.Cluster, kind); err != nil {
+	if err := rotate.Check(st.Cluster, st.Trust, kind, time.Now()); err != nil {
 		return err
 	}
 	was, underWay := st.Trust.Rotations[kind]
@@ -126,19 +126,25 @@ func (s *session) requestRotation(ctx context.Context, st *state.State, kind sta
 
 // requestFinish without --restart-pods also calls off evictions that were asked for, which gets past a budget that never yields.
 func requestFinish(ctx context.Context, s *session, st *state.State, f rotateFlags) ([]state.KeyKind, error) {
-	kinds := slices.Sorted(maps.Keys(st.Trust.Rotations))
-	if len(kinds) == 0 {
+	if len(st.Trust.Rotations) == 0 {
 		return nil, errors.New("no rotation is under way; see `ckecli rotate --help`")
 	}
-	var finishing []state.KeyKind
-	for _, kind := range kinds {
+	var kinds, finishing []state.KeyKind
+	for _, kind := range slices.Sorted(maps.Keys(st.Trust.Rotations)) {
 		switch r := st.Trust.Rotations[kind]; {
 		case r.Stage == state.StageRetiring || r.Finish && r.RestartPods == f.restartPods:
-		case r.Stage == state.StageWaiting || r.Finish:
-			finishing = append(finishing, kind)
+			kinds = append(kinds, kind)
+		case r.Stage == state.StageWaiting:
+			kinds, finishing = append(kinds, kind), append(finishing, kind)
+			if r.RestartPods && kind != state.KindEncryptionKey {
+				s.line(markWarning, "this gives up the evictions that the rotation of %s has yet to make", kind)
+			}
 		default:
-			return nil, fmt.Errorf("the rotation of %s has not put its new key to use yet, so nothing was changed; `ckecli rotate %[1]s` follows it until then", kind)
+			s.line(markWarning, "the rotation of %s has not put its new key to use yet, and is left as it is; `ckecli rotate %[1]s` follows it", kind)
 		}
+	}
+	if len(kinds) == 0 {
+		return nil, errors.New("no rotation can be finished yet, so nothing was changed")
 	}
 	if err := s.confirmRotation(ctx, st, false, finishing, f); err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ func (s *session) followRotations(ctx context.Context, authority *pki.Authority,
 	progress := newProgress(s.console, time.Now())
 	f := s.newFollower(anyGeneration, options, progress)
 	var rotations map[state.KeyKind]state.Rotation
+	var cancelled state.KeyKind
 	spared := ""
 	f.goal = func(st *state.State) bool {
 		before := rotations
@@ -29,6 +30,10 @@ func (s *session) followRotations(ctx context.Context, authority *pki.Authority,
 			r := rotations[kind]
 			if r.Stage != before[kind].Stage && r.Stage != state.StageOver && r.Moves() {
 				s.line(markDoing, "%s", rotate.Progress(kind, r))
+			}
+			// One that is finished is seen at its last step first, which lasts for a restart of every API server.
+			if was := before[kind]; r.Stage == state.StageOver && was.Stage != state.StageOver && was.MayCancel(kind) {
+				cancelled = kind
 			}
 			if names := r.Progress.SparedPods; names != "" && spared == "" {
 				spared = names
@@ -42,6 +47,8 @@ func (s *session) followRotations(ctx context.Context, authority *pki.Authority,
 	defer cancel()
 	const resume = "it goes on while a controller runs, and the same command resumes it"
 	switch err := f.run(limited); {
+	case err == nil && cancelled != "":
+		return fmt.Errorf("the rotation of %s was called off", cancelled)
 	case err == nil:
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w; %s", errInterrupted, resume)

@@ -40,6 +40,19 @@ func (c *Client) Now(ctx context.Context) (time.Time, error) {
 	return made.CreationTimestamp.UTC(), nil
 }
 
+// AnySecret names one Secret as namespace/name, or is empty if there is none.
+func (c *Client) AnySecret(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, changeLimit)
+	defer cancel()
+	page, err := c.meta.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return "", fmt.Errorf("look for a Secret: %w", err)
+	} else if len(page.Items) == 0 {
+		return "", nil
+	}
+	return page.Items[0].Namespace + "/" + page.Items[0].Name, nil
+}
+
 // RewriteSecrets has the Secrets, named namespace/name, stored under the key that encrypts now. It sends an empty
 // patch, which can undo nobody's write, and fetches no content.
 func (c *Client) RewriteSecrets(ctx context.Context, names []string) error {

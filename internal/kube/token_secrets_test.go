@@ -40,6 +40,9 @@ func TestOnlyOldTokensAreRenewed(t *testing.T) {
 	fresh, _ := signedToken(t)
 	_, err := c.api.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
 	testkit.Must(t, err)
+	if name, err := c.AnySecret(ctx); name != "" || err != nil {
+		t.Errorf("before any Secret is made: %q, %v", name, err)
+	}
 	secrets := c.api.CoreV1().Secrets("shop")
 	for name, token := range map[string][]byte{"old": old, "frozen": old, "fresh": fresh, "odd": []byte("no token")} {
 		_, err := secrets.Create(ctx, &corev1.Secret{
@@ -47,6 +50,9 @@ func TestOnlyOldTokensAreRenewed(t *testing.T) {
 			Type:       corev1.SecretTypeServiceAccountToken, Data: map[string][]byte{"token": token}, Immutable: new(name == "frozen"),
 		}, metav1.CreateOptions{})
 		testkit.Must(t, err)
+	}
+	if name, err := c.AnySecret(ctx); name != "shop/fresh" || err != nil {
+		t.Errorf("the first Secret: %q, %v", name, err)
 	}
 	_, err = c.RenewTokenSecrets(ctx, certificate)
 	testkit.WantError(t, err, "shop/frozen holds a token from the old key, and is immutable")

@@ -38,6 +38,11 @@ func SigningCertificate(ca state.CA) *x509.Certificate {
 	return withKeyID(bundle, ca.KeyID)
 }
 
+// ReviveCA is the remedy for a CA that has ended. A rotation is none, since it needs a working cluster.
+func ReviveCA(ca service.CA) string {
+	return fmt.Sprintf("have its certificate issued anew for the same key and name, and store that with `ckecli ca set %s FILE`", ca)
+}
+
 func (a *Authority) storedCA(ctx context.Context, ca service.CA) (text []byte, bundle []*x509.Certificate, err error) {
 	if text, err = a.store.CACertificate(ctx, ca); errors.Is(err, store.ErrNotFound) {
 		return nil, nil, fmt.Errorf("the certificate of the %s CA is %w; run `ckecli vault init`", ca, err)
@@ -61,7 +66,7 @@ func SetCA(ctx context.Context, s *store.Store, ca service.CA, text []byte) erro
 	if err != nil {
 		return err
 	}
-	if _, rotating := custody.Trust.Rotations[state.KindCA]; rotating {
+	if r, rotating := custody.Trust.Rotations[state.KindCA]; rotating && r.Stage != state.StageRequested {
 		return errors.New("the CAs are being rotated; set it after `ckecli rotate finish`")
 	}
 	change := store.KeyChange{CAs: map[service.CA][]byte{ca: text}}

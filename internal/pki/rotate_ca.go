@@ -144,9 +144,8 @@ func (t *turn) trust(ca service.CA, trusted state.CA) {
 
 // withBridge appends to a certificate of a new CA what makes it good for those who know only the old one.
 func withBridge(certificate []byte, ca service.CA, trust state.Trust) []byte {
-	rotation := trust.Rotations[state.KindCA]
-	next, rotating := rotation.CAs[ca]
-	if !rotating || rotation.Stage == state.StageRetiring {
+	next, rotating := trust.Rotations[state.KindCA].CAs[ca]
+	if !rotating || !trust.Bridges() {
 		return certificate
 	}
 	if parsed, err := parseCertificates(certificate); err != nil || hex.EncodeToString(parsed[0].AuthorityKeyId) != next.New.KeyID {

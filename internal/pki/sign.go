@@ -156,7 +156,7 @@ func parseSigner(bundle []byte) (*signer, error) {
 
 func (s *signer) sign(who service.Identity, key crypto.PublicKey, now time.Time, lifetime time.Duration) ([]byte, error) {
 	if end := s.certificate.NotAfter; !now.Before(end) {
-		return nil, fmt.Errorf("its CA ended at %s; run `ckecli rotate ca`", end.UTC().Format(time.RFC3339))
+		return nil, fmt.Errorf("its CA ended at %s; check this machine's clock", end.UTC().Format(time.RFC3339))
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: who.CommonName, Organization: who.Organization},

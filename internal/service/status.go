@@ -55,6 +55,8 @@ type CertificateStatus struct {
 	AuthorityKeyID string    `json:"authority_key_id,omitempty"`
 	NotBefore      time.Time `json:"not_before,omitzero"`
 	NotAfter       time.Time `json:"not_after,omitzero"`
+	// Bridged means that another certificate follows it in its file, as during a rotation of the CAs.
+	Bridged bool `json:"bridged,omitempty"`
 }
 
 // Failure says that a service, not the way to it, is at fault.

@@ -85,6 +85,17 @@ type Succession struct {
 // Moves reports whether the rotation is restarting services, rather than waiting to begin or to be finished.
 func (r Rotation) Moves() bool { return r.Stage != StageRequested && r.Stage != StageWaiting }
 
+// MayCancel reports whether the rotation can be forgotten as it stands. A new key for Secrets just stays beside the old ones.
+func (r Rotation) MayCancel(kind KeyKind) bool {
+	return r.Stage == StageRequested || kind == KindEncryptionKey && r.Stage != StageRetiring
+}
+
+// Bridges reports whether new certificates come with their CA's Bridge.
+func (t Trust) Bridges() bool {
+	stage := t.Rotations[KindCA].Stage
+	return stage == StageSwitching || stage == StageWaiting
+}
+
 // RotationMoves reports whether any rotation Moves.
 func (t Trust) RotationMoves() bool {
 	for _, r := range t.Rotations {

@@ -19,9 +19,13 @@ import (
 )
 
 const (
-	apiDir             = "/etc/kubernetes/apiserver"
-	serviceAccountCert = parts.PKI + "/service-account.crt"
-	serviceAccountKey  = parts.PKI + "/service-account.key"
+	apiDir = "/etc/kubernetes/apiserver"
+	// EncryptionFile holds the keys for Secrets.
+	EncryptionFile = apiDir + "/encryption.yml"
+	// ServiceAccountCert verifies service accounts' tokens.
+	ServiceAccountCert = parts.PKI + "/service-account.crt"
+	// ServiceAccountKey signs them.
+	ServiceAccountKey = parts.PKI + "/service-account.key"
 )
 
 // APIServer is kube-apiserver.
@@ -89,7 +93,7 @@ func checkAPIServer(n *plan.Node, healthy bool) plan.Step {
 
 // signingKey signs service accounts' tokens.
 func signingKey(trust state.Trust) service.File {
-	key := parts.SecretFile(serviceAccountKey, trust, service.ServiceAccountKey)
+	key := parts.SecretFile(ServiceAccountKey, trust, service.ServiceAccountKey)
 	key.Current = true
 	return key
 }
@@ -109,7 +113,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 	frontProxy := parts.ClientCertificate(parts.PKI+"/aggregation", service.CAAggregation, "front-proxy-client")
 	serving.Reload, toEtcd.Reload, frontProxy.Reload = service.ReloadsAtOnce, service.ReloadsAtOnce, service.ReloadsAtOnce
 	aggregationCA := parts.CAFile(parts.PKI+"/aggregation-ca.crt", trust, service.CAAggregation)
-	encryption := parts.SecretFile(apiDir+"/encryption.yml", trust, service.EncryptionConfig)
+	encryption := parts.SecretFile(EncryptionFile, trust, service.EncryptionConfig)
 	health := fmt.Sprintf("https://127.0.0.1:%d", parts.APIPort)
 
 	spec := service.Spec{
@@ -135,8 +139,8 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 			// Node names need not resolve.
 			"--kubelet-preferred-address-types=InternalIP",
 			"--service-account-issuer=https://kubernetes.default.svc." + domain,
-			"--service-account-key-file=" + serviceAccountCert,
-			"--service-account-signing-key-file=" + serviceAccountKey,
+			"--service-account-key-file=" + ServiceAccountCert,
+			"--service-account-signing-key-file=" + ServiceAccountKey,
 			"--requestheader-client-ca-file=" + aggregationCA.Path,
 			"--requestheader-allowed-names=front-proxy-client",
 			"--requestheader-extra-headers-prefix=X-Remote-Extra-",
@@ -152,7 +156,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 		Files: []service.File{
 			parts.CAFile(parts.KubernetesCA, trust, service.CAKubernetes), parts.CAFile(parts.EtcdCA, trust, service.CAServer),
 			aggregationCA, encryption, signingKey(trust),
-			{Path: serviceAccountCert, Mode: 0o644, Content: trust.ServiceAccountCertificate, Current: true},
+			{Path: ServiceAccountCert, Mode: 0o644, Content: trust.ServiceAccountCertificate, Current: true},
 		},
 		Certificates: []service.Certificate{serving, toEtcd, toKubelet, frontProxy},
 		After:        []service.Name{service.Etcd, service.EtcdRivers},

@@ -31,7 +31,7 @@ func ControllerManager(v *plan.View) rollout.Component {
 			"--cluster-name="+v.Cluster.Name,
 			"--service-cluster-ip-range="+s.ServiceSubnet,
 			"--root-ca-file="+parts.KubernetesCA,
-			"--service-account-private-key-file="+serviceAccountKey,
+			"--service-account-private-key-file="+ServiceAccountKey,
 			"--use-service-account-credentials=true",
 			"--profiling=false",
 		)

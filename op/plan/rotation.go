@@ -30,6 +30,8 @@ type KeyHolders interface {
 	Now(ctx context.Context) (time.Time, error)
 	// PublishCAs waits until pods are told to trust the new CAs and, if retired is set, no longer the old ones.
 	PublishCAs(ctx context.Context, cas map[service.CA]state.Succession, retired bool) error
+	// AnySecret names one Secret that the API has, or is empty if it has none.
+	AnySecret(ctx context.Context) (string, error)
 	// RewriteSecrets has the Secrets, named namespace/name, stored under the key that encrypts now.
 	RewriteSecrets(ctx context.Context, names []string) error
 	// RenewTokenSecrets gives a new token to each service account's Secret whose own is verified by the old PEM certificates.

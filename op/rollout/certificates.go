@@ -51,6 +51,9 @@ func (r *rollout) dueCertificates(s *slot, t target) []dueCertificate {
 		switch renewAt := r.renewAt(want.CA, have); {
 		case r.outlasts(have):
 			due = append(due, say("lasts longer than certificates.lifetime"))
+		case have.Bridged && !r.State.Trust.Bridges():
+			// Left to its next renewal, it would cut off those who know only the old CA when nobody is watching.
+			due = append(due, say("still comes with the old CA's signature"))
 		case renewAt.IsZero():
 		case !c.usable:
 			due, old = append(due, say("has expired")), true

@@ -92,10 +92,13 @@ func (r *rollout) noteEndingCA(ca service.CA) {
 		ID: "ca/" + string(ca) + "/ending", Name: "ca-ending", Phase: slipway.PhaseK8sMaintain,
 		Summary: fmt.Sprintf("renew the certificates from the %s CA", ca), Reason: "they end with it, at " + end.UTC().Format(time.RFC3339),
 	}
-	if left > caAlarm {
+	switch {
+	case left > caAlarm:
 		o.Deferred, o.WaitsFor = true, "`ckecli rotate ca`"
-	} else {
+	case left > 0:
 		o.Problem = "no certificate can outlast its CA; run `ckecli rotate ca`"
+	default:
+		o.Problem = "the CA has ended; " + pki.ReviveCA(ca)
 	}
 	r.plan.Add(o)
 }

@@ -43,11 +43,18 @@ func Decide(v *plan.View, p *plan.Plan) {
 	for _, name := range slices.Sorted(maps.Keys(v.State.Trust.Rotations)) {
 		r := rotation{View: v, Rotation: v.State.Trust.Rotations[name], kind: kinds[name], name: name}
 		o, migration := r.operation(), plan.Migration{Reason: reasonMoving, Progress: r.progress()}
-		switch {
+		switch err := obstacle(v.Cluster, v.State.Trust, name, v.Now); {
 		case r.noun == "":
 			o.Problem = "this Slipway does not know that kind of key; use the one that began the rotation"
 		case r.Stage == state.StageWaiting && !r.Finish:
 			o.Deferred, o.WaitsFor, migration.Reason = true, finishCommand, reasonWaiting
+		case name == state.KindCA && switchedMeanwhile(v):
+			o.Reason, o.Steps = "the nodes have certificates from the new ones already", []plan.Step{plan.StillWanted(v), r.advance()}
+		case err != nil:
+			o.Problem = err.Error()
+			if r.MayCancel(name) {
+				o.Problem += fmt.Sprintf(". `ckecli rotate cancel %s` calls this rotation off", name)
+			}
 		case !r.Moves() && other != "":
 			o.WaitsFor = other
 		default:
@@ -78,10 +85,14 @@ func (r rotation) operation() plan.Operation {
 			return o
 		}
 	}
-	o.Steps = append(o.Steps, plan.Step{Name: "advance-keys", Run: func(ctx context.Context, w plan.World) error {
-		return w.Rotation.Keys.AdvanceRotation(ctx, r.name, r.Stage)
-	}})
+	o.Steps = append(o.Steps, r.advance())
 	return o
+}
+
+func (r rotation) advance() plan.Step {
+	return plan.Step{Name: "advance-keys", Run: func(ctx context.Context, w plan.World) error {
+		return w.Rotation.Keys.AdvanceRotation(ctx, r.name, r.Stage)
+	}}
 }
 
 var steps = []state.Stage{state.StageRequested, state.StageTrusting, state.StageSwitching, state.StageWaiting, state.StageRetiring}

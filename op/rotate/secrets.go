@@ -2,11 +2,9 @@ package rotate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/observed"
@@ -14,37 +12,10 @@ import (
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
-// Check refuses a rotation that could never end in this cluster.
-func Check(c *slipway.Cluster, name state.KeyKind) error {
-	_, overridden := apiServerFlag(c, "--encryption-provider-config")
-	switch {
-	case c.ManagementState == slipway.Unmanaged || c.ManagementState == slipway.Removed:
-		return fmt.Errorf("the cluster's management_state is %s; make it Managed first", c.ManagementState)
-	case name == state.KindEncryptionKey && overridden:
-		return errors.New("extra_args give the API servers another --encryption-provider-config, so Slipway's key encrypts nothing; rotate the keys of that file yourself")
-	case name == state.KindServiceAccountKey && otherTokenSigner(c) != "":
-		return fmt.Errorf("extra_args give the API servers %s, so Slipway's key does not sign pods' tokens; rotate that signer yourself", otherTokenSigner(c))
-	}
-	return nil
-}
-
-// apiServerFlag returns the value that extra_args give to a flag.
-func apiServerFlag(c *slipway.Cluster, flag string) (value string, given bool) {
-	args := c.Options.APIServer.Args()
-	for i, arg := range args {
-		if rest, found := strings.CutPrefix(arg, flag+"="); found {
-			value, given = rest, true
-		} else if arg == flag && i+1 < len(args) {
-			value, given = args[i+1], true
-		}
-	}
-	return value, given
-}
-
 func secretsFolder(c *slipway.Cluster) string {
-	prefix, given := apiServerFlag(c, "--etcd-prefix")
-	if !given {
-		prefix = "registry"
+	prefix := "registry"
+	if given := apiServerFlag(c, "--etcd-prefix"); len(given) > 0 {
+		prefix = given[len(given)-1]
 	}
 	return path.Join("/", prefix, "secrets") + "/"
 }
@@ -72,6 +43,8 @@ func rewriteSecrets(r rotation) []plan.Step {
 			page, err := r.rewritePage(ctx, w, folder, progress.LastSecret)
 			if err != nil {
 				return err
+			} else if len(page) == 0 && progress.Secrets == 0 {
+				return confirmNoSecrets(ctx, w, folder)
 			} else if len(page) == 0 {
 				w.Note(fmt.Sprintf("Secrets under the new key: %d", progress.Secrets))
 				return nil
@@ -85,6 +58,16 @@ func rewriteSecrets(r rotation) []plan.Step {
 			}
 		}
 	}}}
+}
+
+// confirmNoSecrets asks the API, since an empty folder may only mean that Secrets are kept elsewhere.
+func confirmNoSecrets(ctx context.Context, w plan.World, folder string) error {
+	name, err := w.Rotation.Holders.AnySecret(ctx)
+	if err != nil || name == "" {
+		return err
+	}
+	return fmt.Errorf("the API has the Secret %s, but etcd has none under %s, so the old key may still be needed; "+
+		"if the API servers keep Secrets elsewhere, run `ckecli rotate cancel encryption-key`", name, folder)
 }
 
 // rewritePage returns the next Secrets once etcd itself shows all of them under the new key.

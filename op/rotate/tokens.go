@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
@@ -37,14 +36,4 @@ func renewTokenSecrets(r rotation) []plan.Step {
 		}
 		return err
 	}}}
-}
-
-// otherTokenSigner names a flag in extra_args that has tokens signed by another key than Slipway's, or is empty.
-func otherTokenSigner(c *slipway.Cluster) string {
-	for _, flag := range []string{"--service-account-signing-key-file", "--service-account-signing-endpoint"} {
-		if _, given := apiServerFlag(c, flag); given {
-			return flag
-		}
-	}
-	return ""
 }
