@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/backup"
 	"github.com/slipway-k8s/slipway/internal/backup/s3test"
@@ -24,7 +27,8 @@ func TestBackups(t *testing.T) {
 	const daemonAddress = "127.0.0.1:10180"
 	s := build(t, lab.Options{ControlPlanes: 1})
 	s3 := s3test.Start(t, s.lab)
-	s.run("kubectl", "create", "secret", "generic", "kept", "--from-literal", "a=b")
+	_, err := s.api().Secrets("default").Create(s.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "kept"}}, metav1.CreateOptions{})
+	s.must(err)
 	running := s.invocations("*", "cp1")
 	setKeys := func(s *scenario, secret string) {
 		set := s.command("ckecli", "credential", "set", s3.Config.Credential, "--username", s3test.AccessKeyID)
