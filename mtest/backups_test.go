@@ -98,7 +98,7 @@ func TestBackups(t *testing.T) {
 		if strings.Contains(leader.log(), s3test.SecretKey) {
 			s.Error("the secret key is in the log")
 		}
-		leader = s.daemon()
+		s.daemon() // It ends with this step.
 		awaitAnother(s)
 		awaitAnother(s)
 		s.eventually("two scheduled backups and the manual one", func() error {
@@ -110,8 +110,6 @@ func TestBackups(t *testing.T) {
 	})
 
 	s.step("without the state folder", func(s *scenario) {
-		s.signal(leader, syscall.SIGTERM)
-		s.awaitExit(leader)
 		lost := s.lab.Path("lost")
 		s.must(os.Rename(s.lab.Path(lab.StateDir), lost))
 		s.env = []string{"AWS_ACCESS_KEY_ID=" + s3test.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + s3test.SecretKey}

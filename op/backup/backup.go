@@ -44,6 +44,9 @@ func obstacle(v *plan.View) string {
 	case v.State.Paused:
 		// An imported store is paused, and may be a drill that must not prune the backups of the real one.
 		return "`ckecli resume`"
+	case v.State.Restore != nil:
+		// A backup of what is being replaced could push out the one that is still wanted.
+		return "the restore of etcd"
 	case v.Management(nil, "") != slipway.Managed:
 		return "management_state to be Managed"
 	case !v.Built() || len(v.State.Backups) == 0 && v.State.BackupFailure == nil && !v.Seen.Kube.ControlPlaneReady:

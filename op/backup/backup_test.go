@@ -41,6 +41,7 @@ func TestWhenTheNextIsDue(t *testing.T) {
 		}, next: at(6, 0, 0)},
 		"a failure to prune": {edit: func(st *state.State) { failed(st, 1); taken(st, state.ScheduledBackup, at(11, 59, 1)) }, next: at(12, 0, 0)},
 		"paused":             {edit: func(st *state.State) { st.Paused = true }, next: at(6, 0, 0), waitsFor: "`ckecli resume`"},
+		"a restore":          {edit: func(st *state.State) { st.Restore = &state.Restore{} }, next: at(6, 0, 0), waitsFor: "the restore of etcd"},
 		"the very first":     {edit: func(st *state.State) { clear(st.Backups) }, waitsFor: "the control plane"},
 	} {
 		st := &state.State{
