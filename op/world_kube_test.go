@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/netip"
 	"strings"
@@ -24,6 +25,12 @@ type kubernetes struct {
 	budgetBlocks bool
 	nodes        map[string]observed.KubeNode
 	objects      map[string]state.Object
+	// metrics is what every API server exports.
+	metrics string
+}
+
+func (k *kubernetes) Metrics(context.Context, string) (io.ReadCloser, error) {
+	return io.NopCloser(strings.NewReader(k.metrics)), nil
 }
 
 func (k *kubernetes) observe() observed.Kube {

@@ -32,6 +32,8 @@ type world struct {
 	copiedKeys state.Trust
 	// shared holds the keys of the queues as they are stored.
 	shared map[string][]byte
+	// notes holds what the operations have added to their records.
+	notes []string
 
 	now   time.Time
 	state *state.State
@@ -48,8 +50,10 @@ func newWorld() *world {
 }
 
 func (w *world) ports() plan.World {
-	return plan.World{Store: w, Authority: w, Encryption: w, Rotation: w.rotation(), Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Backups: w, Clock: w, Note: func(string) {}}
+	return plan.World{Store: w, Authority: w, Encryption: w, Rotation: w.rotation(), Programs: w, Nodes: w, Etcd: w.etcd, Kube: w.kube, Commands: w, Backups: w, Clock: w, Note: w.note}
 }
+
+func (w *world) note(line string) { w.notes = append(w.notes, line) }
 
 // store makes the file the next generation. Machines that it names for the first time are empty.
 func (w *world) store(c *slipway.Cluster) {

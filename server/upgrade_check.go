@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,30 +17,18 @@ import (
 
 const (
 	upgradeCheckRetry = 15 * time.Second
-	metricsLimit      = 30 * time.Second
 	checkingSettings  = "the check of extra_args and feature gates"
 )
 
 // checkUpgrade is the whole check, for a command that waits for it.
 func (l *links) checkUpgrade(ctx context.Context, v *plan.View, cacheDir string) observed.UpgradeCheck {
-	u := upgrade.ToCheck(v)
-	var servers []upcheck.Server
-	for _, n := range v.Hosts {
-		if n.Member.ControlPlane {
-			servers = append(servers, upcheck.Server{Name: n.Name(), Metrics: func(ctx context.Context) (io.ReadCloser, error) {
-				return l.kube.Metrics(ctx, n.Address)
-			}})
-		}
-	}
-	limited, cancel := context.WithTimeout(ctx, metricsLimit)
-	defer cancel()
-	apis := upcheck.RemovedAPIs(limited, u, servers, v.State.Resources)
-	settings, _ := upcheck.Arguments(ctx, u, cacheDir) // The findings say what failed.
+	apis := upgrade.RemovedAPIs(v)(ctx, l.kube)
+	settings, _ := upcheck.Arguments(ctx, upgrade.ToCheck(v), cacheDir) // The findings say what failed.
 	return observed.UpgradeCheck{Findings: append(settings, apis...)}
 }
 
 // settingsChecker checks an upgrade's settings in the background, so that no pass waits for a download.
-// It leaves removed APIs to the commands: they hold nothing back, and the upgrade's own restarts erase their traces.
+// Removed APIs hold nothing back, so each step looks for them itself as it begins.
 type settingsChecker struct {
 	cacheDir string
 	wake     func()

@@ -11,7 +11,7 @@ type Upgrade struct {
 	Origin string `json:"origin"`
 	// From is what ran before the present step.
 	From release.Versions `json:"from"`
-	// EtcdRisen means that no member is left at the minor in From, so that none may go back to it.
+	// EtcdRisen means that the last member has begun to leave the minor in From, so that none may go back to it.
 	EtcdRisen bool `json:"etcd_risen,omitempty"`
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"net/netip"
 	"slices"
@@ -257,6 +258,11 @@ func (c kubeClient) Drain(ctx context.Context, policy eviction.Policy) error {
 	}
 	c.drained = true
 	return nil
+}
+
+// Metrics is empty, since the model has no deprecated API.
+func (kubeClient) Metrics(context.Context, string) (io.ReadCloser, error) {
+	return io.NopCloser(strings.NewReader("")), nil
 }
 
 func (c kubeClient) Uncordon(_ context.Context, name string) error {

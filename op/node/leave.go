@@ -65,7 +65,14 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 		member.ControlPlane, member.DetachedAt = false, v.Now
 		last = state.PutMember(member)
 	}
-	o.Steps = append(o.Steps, plan.StillWanted(v), plan.Record("record-departure", last))
+	changes := []state.Change{last}
+	for _, name := range service.All {
+		slot := state.Slot{Service: name, Address: n.Address}
+		if _, attempted := v.State.Attempts[slot]; attempted {
+			changes = append(changes, state.DeleteAttempt(slot))
+		}
+	}
+	o.Steps = append(o.Steps, plan.StillWanted(v), plan.Record("record-departure", changes...))
 	p.Add(o)
 }
 

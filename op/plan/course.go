@@ -68,7 +68,8 @@ func backsOut(s *state.State, asked string, step release.Versions) bool {
 	}
 	failedFrom := func(name service.Name, c release.Component) bool {
 		for _, a := range s.Attempts {
-			if a.Slot.Service == name && a.Error != "" && release.Minor(s.Settings[a.Fallback].Versions.Of(c)) == release.Minor(u.From.Of(c)) {
+			failed := a.Slot.Service == name && a.Error != "" && s.Roster[a.Slot.Address].ControlPlane
+			if failed && release.Minor(s.Settings[a.Fallback].Versions.Of(c)) == release.Minor(u.From.Of(c)) {
 				return true
 			}
 		}
@@ -91,7 +92,8 @@ func (v *View) ProvenVersions(have service.Status) release.Versions {
 	return v.generation(have.Proven.Number).Versions
 }
 
-// noteDrains tells each node whether it is being emptied for a new minor. A halt frees all but the one that has yet to go back.
+// noteDrains tells each node whether it is being emptied for a new minor. A halt frees all but the one that has yet to go back,
+// and so does leaving the kubelet unmanaged.
 func (v *View) noteDrains() {
 	halted := false
 	for _, a := range v.State.Attempts {
@@ -100,7 +102,15 @@ func (v *View) noteDrains() {
 	for _, a := range v.State.Attempts {
 		if n := v.Node(a.Slot.Address); n != nil && a.Drain != "" {
 			have, _ := n.Service(a.Slot.Service)
-			n.Upgrading = !halted && a.Error == "" || !have.Confirmed
+			// The file alone counts here: a node that rests keeps its drain.
+			managed := v.Manages(nil, v.Cluster.Options.Kubelet.ManagementState) && v.Manages(nil, n.ManagementState)
+			n.Upgrading = managed && !halted && a.Error == "" || !have.Confirmed
+		}
+	}
+	// `ckecli retry` forgets the attempt, and a kubelet on trial may still go back by a minor.
+	for _, n := range v.Nodes {
+		if have, _ := n.Service(service.Kubelet); !have.Confirmed && have.Proven.Number != 0 {
+			n.Upgrading = n.Upgrading || release.Minor(v.ProvenVersions(have).Kubernetes) < release.Minor(have.Version)
 		}
 	}
 }

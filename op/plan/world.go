@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"io"
 	"net/netip"
 	"time"
 
@@ -156,4 +157,6 @@ type Kube interface {
 	Uncordon(ctx context.Context, name string) error
 	// DeleteNode deletes the Node, if it still has that UID.
 	DeleteNode(ctx context.Context, name, uid string) error
+	// Metrics reads those of the API server at an address.
+	Metrics(ctx context.Context, address string) (io.ReadCloser, error)
 }

@@ -101,6 +101,12 @@ func (r *rollout) update(s *slot, t turn) bool {
 	if !resumed {
 		guarded = r.guard(s).Protect(&o)
 	}
+	if r.Name == service.Etcd && skew.RaisesEtcd(r.View, s.Node) {
+		// Written afterwards, it could be held up or lost, and the members be taken back to a minor that refuses their data.
+		risen := *r.State.Upgrade
+		risen.EtcdRisen = true
+		o.Claims, guarded = append(o.Claims, plan.Generations), append(guarded, plan.Record("record-upgrade", state.PutUpgrade(risen)))
+	}
 	trial := []plan.Step{r.ensure(s, s.want, !resumed && s.running())}
 	if !s.running() {
 		trial = append(trial, checkStarted(s.Address, r.Name))

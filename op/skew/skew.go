@@ -61,8 +61,9 @@ func leap(v *plan.View, name service.Name, have service.Status) string {
 }
 
 // superseded keeps a release from spreading once the file asks for a later patch of it, perhaps because it is bad.
+// It gives way to a rotation, which the patch waits for, and which waits for every update.
 func superseded(v *plan.View) string {
-	if len(v.Course.Steps) == 0 {
+	if len(v.Course.Steps) == 0 || v.State.Trust.RotationMoves() {
 		return ""
 	}
 	now, next := v.Wanted.Versions.Kubernetes, v.Course.Steps[0].Kubernetes
@@ -147,13 +148,13 @@ func besideAPIServers(v *plan.View, n *plan.Node, version string) string {
 
 // behindAPIServers keeps a client from being newer than any API server, since rivers may take it to each of them.
 func behindAPIServers(v *plan.View, version string) string {
-	minor, silent, followed := release.Minor(version), "", false
+	minor, unknown, followed := release.Minor(version), "", false
 	for _, n := range v.Hosts {
 		if have, installed := n.Service(service.APIServer); installed && release.Minor(Lowest(v, service.APIServer, have)) < minor {
 			return toRun(service.APIServer, n, version)
 		}
-		if n.Report() == nil && n.Member.ControlPlane {
-			silent = fmt.Sprintf("%s to answer or to leave the cluster, since its kube-apiserver may be older than %s", n.Name(), version)
+		if silent(n) {
+			unknown = fmt.Sprintf("%s to answer or to leave the cluster, since its kube-apiserver may be older than %s", n.Name(), version)
 		}
 		// A controller manager gets a minor only after every API server has, those that are silent now too.
 		manager, _ := n.Service(service.ControllerManager)
@@ -162,7 +163,7 @@ func behindAPIServers(v *plan.View, version string) string {
 	if v.State.Upgrade == nil || followed {
 		return ""
 	}
-	return silent
+	return unknown
 }
 
 // CoreDNS is the version for cluster DNS. Its pods may go to any node, so it moves once all that answer have the image.

@@ -46,6 +46,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	}
 	o.Claims = []plan.Claim{plan.Generations}
 	o.Steps = slices.Concat([]plan.Step{plan.StillWanted(w.View)}, w.checks(to), []plan.Step{
+		w.noteRemovedAPIs(),
 		{Name: "back-up", OwnDeadline: true, Run: backUp},
 		plan.StillWanted(w.View),
 		plan.Record("record-step", state.PutSettings(w.generationWith(to)), state.PutUpgrade(upgrade)),
@@ -87,7 +88,7 @@ func (w walk) needsEtcd() string {
 
 // unhealthy names what keeps the control plane from being whole, healthy and at one minor, or is empty.
 func (w walk) unhealthy(to release.Versions) string {
-	if wait := cmp.Or(w.silentControlPlane(), skew.EtcdMayRise(w.View, w.nextEtcd(to), nil), w.NeedsKube()); wait != "" {
+	if wait := cmp.Or(w.silentControlPlane(), w.unmanagedEtcd(to), skew.EtcdMayRise(w.View, w.nextEtcd(to), nil), w.NeedsKube()); wait != "" {
 		return wait
 	}
 	options, running := w.Cluster.Options, w.Wanted.Versions.Kubernetes

@@ -114,6 +114,17 @@ func (w walk) unfinished() string {
 			}
 		}
 	}
+	return w.unmanagedEtcd(w.Wanted.Versions)
+}
+
+// unmanagedEtcd names a member that no rollout would bring to the minor in those versions, or is empty.
+func (w walk) unmanagedEtcd(versions release.Versions) string {
+	for _, n := range w.ControlPlanes {
+		have, installed := n.Service(service.Etcd)
+		if installed && release.Minor(have.Version) < release.Minor(versions.Etcd) && !w.Manages(n, w.Cluster.Options.Etcd.ManagementState) {
+			return fmt.Sprintf("etcd on %s to be Managed, and not rebooting", n.Name())
+		}
+	}
 	return ""
 }
 
@@ -129,7 +140,7 @@ func (w walk) silentControlPlane() string {
 
 func (w walk) finish() {
 	o := operation("finish", "upgrade-finish", "finish the upgrade to Kubernetes "+w.Wanted.Versions.Kubernetes, "its last step has begun")
-	o.WaitsFor = cmp.Or(w.unrecorded(), w.unfinished())
+	o.WaitsFor = cmp.Or(w.unrecorded(), w.unfinished(), w.silentControlPlane())
 	o.Claims, o.Steps = []plan.Claim{plan.Generations}, []plan.Step{plan.Record("close-upgrade", state.DeleteUpgrade())}
 	w.plan.Add(o)
 }
@@ -141,7 +152,8 @@ func (w walk) unrecorded() string {
 	return fmt.Sprintf("generation %d to be recorded", w.Wanted.Generation)
 }
 
-// noteEtcdRisen keeps what a member that fails later could no longer show.
+// noteEtcdRisen keeps what a member that fails later could no longer show. It is for the rises that no update
+// has recorded: that of the only member, and one that comes of a member's leaving.
 func (w walk) noteEtcdRisen() {
 	if !skew.EtcdRisen(w.View) || w.State.Upgrade.EtcdRisen {
 		return
@@ -156,17 +168,21 @@ func (w walk) noteEtcdRisen() {
 // catchUp deals with a store that was restored from before an upgrade, and reports whether it has to.
 // The nodes cannot go back to what it remembers, so it must learn what they run.
 func (w walk) catchUp() bool {
-	running := skew.OldestAPIServer(w.View)
-	if release.Minor(running) <= release.Minor(w.Wanted.Versions.Kubernetes) {
-		return false
-	}
-	o := operation("catch-up", "upgrade-catch-up", "record that the cluster runs Kubernetes "+running, "the store knows only of "+w.Wanted.Versions.Kubernetes)
-	versions, err := release.For(running)
+	running, versions := skew.OldestAPIServer(w.View), w.Wanted.Versions
+	var o plan.Operation
 	switch {
-	case err != nil:
-		o.Problem = err.Error()
-	case release.Minor(w.Course.Goal().Kubernetes) < release.Minor(running):
-		o.Problem = "no node goes back to an older minor: set kubernetes_version to " + running
+	case release.Minor(running) > release.Minor(versions.Kubernetes):
+		o = operation("catch-up", "upgrade-catch-up", "record that the cluster runs Kubernetes "+running, "the store knows only of "+versions.Kubernetes)
+		var err error
+		if versions, err = release.For(running); err != nil {
+			o.Problem = err.Error()
+		} else if release.Minor(w.Course.Goal().Kubernetes) < release.Minor(running) {
+			o.Problem = "no node goes back to an older minor: set kubernetes_version to " + running
+		}
+	case skew.EtcdMayHaveReached(w.View, release.Minor(versions.Etcd)+1):
+		o = operation("catch-up", "upgrade-catch-up", "record that the cluster runs a newer minor of etcd", "the store knows only of "+versions.Etcd)
+	default:
+		return false
 	}
 	for _, n := range w.Hosts {
 		if have, installed := n.Service(service.Etcd); installed && release.Older(versions.Etcd, have.Version) {
