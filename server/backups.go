@@ -74,7 +74,7 @@ func (b backups) take(ctx context.Context, kind state.BackupKind) (taken slipway
 		return taken, nil, err
 	}
 	item, err := backup.Take(ctx, backup.Source{
-		Cluster: b.cluster.Name, ClusterID: identity.ClusterID, Vault: b.Authority.InVault(ctx), Key: key,
+		Cluster: b.cluster.Name, ClusterID: identity.ClusterID, Epoch: identity.Epoch, Vault: b.Authority.InVault(ctx), Key: key,
 		SaveSnapshot: b.etcd.SaveSnapshot, Export: b.Store.ExportForBackup, WorkDir: filepath.Join(b.StateDir, "backup-work"),
 	}, kind, place)
 	if err != nil {

@@ -50,6 +50,8 @@ type Manifest struct {
 	Slipway   string `json:"slipway"`
 	Cluster   string `json:"cluster"`
 	ClusterID string `json:"cluster_id"`
+	// Epoch is that of the store.
+	Epoch int64 `json:"epoch,omitempty"`
 	// Vault means that the CAs and the keys for Secrets are in Vault, and not in the backup.
 	Vault    bool          `json:"vault,omitempty"`
 	Snapshot snapshot.Info `json:"snapshot"`

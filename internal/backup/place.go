@@ -1,10 +1,13 @@
 package backup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"slices"
 	"time"
@@ -34,6 +37,8 @@ type Item struct {
 	Kind      state.BackupKind `json:"kind"`
 	ClusterID string           `json:"cluster_id"`
 	Size      int64            `json:"size"`
+	// epoch is known only of one that Take returns.
+	epoch int64
 }
 
 const namePrefix, nameTime = "slipway-", "20060102T150405.000Z"
@@ -73,8 +78,8 @@ func List(ctx context.Context, place Place) ([]Item, error) {
 	return items, nil
 }
 
-// Prune leaves keep backups of fresh's cluster and kind, and returns the names of those that it removed.
-// It spares fresh whatever its name, since a clock that was once ahead makes it sort as old.
+// Prune leaves keep backups of fresh's cluster, kind and store, and returns the names of those that it removed.
+// What is dated after fresh is neither removed nor counted: another program has just taken it, or a clock was wrong.
 func Prune(ctx context.Context, place Place, fresh Item, keep int) (removed []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, TimeLimit)
 	defer cancel()
@@ -82,16 +87,38 @@ func Prune(ctx context.Context, place Place, fresh Item, keep int) (removed []st
 	if err != nil {
 		return nil, err
 	}
-	others := slices.DeleteFunc(items, func(i Item) bool {
-		// One that another program began a little later is spared too, or each would remove the other's.
-		later := i.Time.Sub(fresh.Time)
-		return i.ClusterID != fresh.ClusterID || i.Kind != fresh.Kind || 0 <= later && later < TimeLimit
+	var unread error
+	older := slices.DeleteFunc(items, func(i Item) bool {
+		if i.ClusterID != fresh.ClusterID || i.Kind != fresh.Kind || !i.Time.Before(fresh.Time) {
+			return true
+		}
+		foreign, err := ofAnotherEpoch(ctx, place, i.Name, fresh.epoch)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			unread = cmp.Or(unread, fmt.Errorf("read %s/%s: %w", place, i.Name, err))
+		}
+		return foreign || err != nil
 	})
-	for _, old := range others[:max(0, len(others)-max(0, keep-1))] {
+	for _, old := range older[:max(0, len(older)-max(0, keep-1))] {
 		if err := place.Remove(ctx, old.Name); err != nil {
 			return removed, fmt.Errorf("remove %s/%s: %w", place, old.Name, err)
 		}
 		removed = append(removed, old.Name)
 	}
-	return removed, nil
+	return removed, unread
+}
+
+// ofAnotherEpoch tells the backups of a cluster from those of a drill, which has the same ID. A damaged one is of none.
+func ofAnotherEpoch(ctx context.Context, place Place, name string, epoch int64) (bool, error) {
+	const longestHead = 1 << 20
+	file, err := place.Open(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = file.Close() }()
+	head, err := io.ReadAll(io.LimitReader(file, longestHead))
+	if err != nil {
+		return false, err
+	}
+	manifest, damage := ReadManifest(bytes.NewReader(head))
+	return damage == nil && manifest.Epoch != epoch, nil
 }

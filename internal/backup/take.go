@@ -24,6 +24,7 @@ const TimeLimit = time.Hour
 // Source is a cluster to back up.
 type Source struct {
 	Cluster, ClusterID string
+	Epoch              int64
 	Vault              bool
 	Key                storefile.Key
 	// SaveSnapshot writes a snapshot of etcd to a path.
@@ -72,7 +73,7 @@ func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (s Source) pack(ctx context.Context, kind state.BackupKind, file *os.File) (Item, error) {
 	c := Contents{Manifest: Manifest{
-		Time: time.Now().UTC().Truncate(time.Millisecond), Kind: kind, Slipway: version.Version, Cluster: s.Cluster, ClusterID: s.ClusterID, Vault: s.Vault,
+		Time: time.Now().UTC().Truncate(time.Millisecond), Kind: kind, Slipway: version.Version, Cluster: s.Cluster, ClusterID: s.ClusterID, Epoch: s.Epoch, Vault: s.Vault,
 	}}
 	path := filepath.Join(s.WorkDir, "snapshot")
 	err := s.SaveSnapshot(ctx, path)
@@ -96,7 +97,7 @@ func (s Source) pack(ctx context.Context, kind state.BackupKind, file *os.File) 
 		return Item{}, err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)
-	return Item{Name: nameOf(c.Manifest), Time: c.Time, Kind: kind, ClusterID: s.ClusterID, Size: size}, err
+	return Item{Name: nameOf(c.Manifest), Time: c.Time, Kind: kind, ClusterID: s.ClusterID, Size: size, epoch: s.Epoch}, err
 }
 
 func readBack(ctx context.Context, place Place, name string, key storefile.Key) error {

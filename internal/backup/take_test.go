@@ -86,14 +86,39 @@ func (l lossy) Put(ctx context.Context, name string, content *io.SectionReader) 
 
 func TestFolder(t *testing.T) { checkPlace(t, Folder(filepath.Join(t.TempDir(), "new", "folder"))) }
 
-func TestPruneSparesTheFreshOneAfterAClockWasAhead(t *testing.T) {
+func TestPruneDoesNotCountBackupsFromTheFuture(t *testing.T) {
 	place := Folder(t.TempDir())
-	testkit.Must(t, os.WriteFile(place.path(nameAt(-48*time.Hour, "aa", state.ManualBackup)), nil, 0o600))
+	names := []string{nameAt(2*time.Hour, "aa", state.ManualBackup), nameAt(time.Hour, "aa", state.ManualBackup), nameAt(-48*time.Hour, "aa", state.ManualBackup)}
+	for _, name := range names {
+		testkit.Must(t, os.WriteFile(place.path(name), nil, 0o600))
+	}
 	item, err := Take(t.Context(), source(t, "v"), state.ManualBackup, place)
 	testkit.Must(t, err)
-	_, err = Prune(t.Context(), place, item, 1)
+	_, err = Prune(t.Context(), place, item, 2)
 	testkit.Must(t, err)
-	wantFiles(t, place, item.Name)
+	wantFiles(t, place, names[1], names[2], item.Name)
+}
+
+func TestADrillPrunesOnlyItsOwnBackups(t *testing.T) {
+	place := Folder(t.TempDir())
+	take := func(epoch int64, age time.Duration) Item {
+		from := source(t, "v")
+		from.Epoch = epoch
+		item, err := Take(t.Context(), from, state.ScheduledBackup, place)
+		testkit.Must(t, err)
+		if age > 0 {
+			aged := nameAt(age, "aa", state.ScheduledBackup)
+			testkit.Must(t, os.Rename(place.path(item.Name), place.path(aged)))
+			item.Name = aged
+		}
+		return item
+	}
+	production := take(1, 2*time.Hour)
+	take(2, time.Hour)
+	drill := take(2, 0)
+	_, err := Prune(t.Context(), place, drill, 1)
+	testkit.Must(t, err)
+	wantFiles(t, place, production.Name, drill.Name)
 }
 
 func TestTakeClearsWhatAKilledOneLeft(t *testing.T) {

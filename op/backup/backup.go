@@ -42,7 +42,7 @@ func Status(v *plan.View) *slipway.BackupStatus {
 func obstacle(v *plan.View) string {
 	switch {
 	case v.State.Paused:
-		// An imported store is paused, and may be a drill that must not prune the backups of the real one.
+		// An imported store is paused, and may be a drill whose backups must not lie among those of the real one.
 		return "`ckecli resume`"
 	case v.State.Restore != nil:
 		// A backup of what is being replaced could push out the one that is still wanted.
