@@ -15,6 +15,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
+// previousStoreCopy is the last copy of the epoch before, since the store that took over may have come from an old backup.
+const previousStoreCopy = agentapi.StoreCopyFile + ".previous"
+
 // storeCopyLabel is the zero Label for a copy that is damaged or cannot be read.
 func (m *machine) storeCopyLabel() storefile.Label {
 	file, err := os.Open(m.at(agentapi.StoreCopyFile))
@@ -68,14 +71,28 @@ func (a *agent) keepStoreCopy(ctx context.Context, size int64, body net.Conn) er
 		return errors.New("the copy of the store is of another cluster")
 	}
 	return a.changeShared(ctx, func() error {
-		if kept := a.storeCopyLabel(); kept.ClusterID == label.ClusterID && label.Before(kept) {
+		kept := a.storeCopyLabel()
+		if kept.ClusterID == label.ClusterID && label.Before(kept) {
 			return fmt.Errorf("the node holds a later copy of the store (epoch %d, revision %d) than this one (epoch %d, revision %d), so this store has gone back in time: "+
 				"get that copy with `ckecli store recover`, or delete %s on the node", kept.Epoch, kept.Revision, label.Epoch, label.Revision, agentapi.StoreCopyFile)
+		}
+		if kept.ClusterID == label.ClusterID && kept.Epoch < label.Epoch {
+			if err := a.delete(previousStoreCopy); err != nil {
+				return err
+			}
+			if err := os.Link(a.at(agentapi.StoreCopyFile), a.at(previousStoreCopy)); err != nil {
+				return err
+			}
 		}
 		return file.Commit()
 	})
 }
 
 func (a *agent) dropStoreCopy(ctx context.Context) error {
-	return a.changeShared(ctx, func() error { return a.delete(agentapi.StoreCopyFile) })
+	return a.changeShared(ctx, func() error {
+		if err := a.delete(previousStoreCopy); err != nil {
+			return err
+		}
+		return a.delete(agentapi.StoreCopyFile)
+	})
 }

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"bytes"
+	"os"
 	"testing"
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
@@ -43,5 +45,20 @@ func TestKeepsOnlyTheLatestWholeCopyOfTheStore(t *testing.T) {
 	testkit.Must(t, c.DropStoreCopy(ctx))
 	if kept := c.Report().StoreCopy; kept != nil {
 		t.Errorf("the node still keeps %+v", kept)
+	}
+}
+
+func TestKeepsTheLastCopyOfThePreviousEpoch(t *testing.T) {
+	n, ctx, ours := newTestNode(t), t.Context(), leader(1).ClusterID
+	c, last := n.claimed(), sealedCopy(t, ours, 2, 20)
+	for _, sealed := range [][]byte{sealedCopy(t, ours, 1, 5), last, sealedCopy(t, ours, 3, 1), sealedCopy(t, ours, 3, 2)} {
+		testkit.Must(t, c.KeepStoreCopy(ctx, sealed))
+	}
+	if kept, err := os.ReadFile(n.at(previousStoreCopy)); err != nil || !bytes.Equal(kept, last) {
+		t.Errorf("the last copy of epoch 2 is gone: %v", err)
+	}
+	testkit.Must(t, c.DropStoreCopy(ctx))
+	if _, err := os.Stat(n.at(previousStoreCopy)); !isAbsent(err) {
+		t.Errorf("it outlasts the control plane: %v", err)
 	}
 }
