@@ -113,6 +113,8 @@ func (h *host) happen(event string) error {
 		h.off = true
 	case "just lapsed from etcd":
 		h.world.outages.Members = map[uint64]time.Time{h.etcdData: h.world.now}
+	case "cannot move data":
+		h.readOnly = true
 	case "unhealthy":
 		h.failsChecks = true
 	case "connecting":

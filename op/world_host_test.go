@@ -45,6 +45,8 @@ type host struct {
 	marks    agentapi.RestoreMarks
 	// kept counts the data folders that restores have put away.
 	kept int
+	// readOnly fails what a restore writes.
+	readOnly bool
 }
 
 type unit struct {

@@ -12,10 +12,15 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
-// askRestore handles "restore on NAME [with the retired key KEY]" and "restore given up", as the command would.
+// askRestore handles "restore on NAME [with the retired key KEY | from its own data | with old tokens]" and "restore given up", as the command would.
 func (w *world) askRestore(event string) error {
 	if event == "given up" {
 		return w.Swap(context.Background(), w.state.DropRestore())
+	}
+	event, recovery := strings.CutSuffix(event, " from its own data")
+	var signers string
+	if rest, found := strings.CutSuffix(event, " with old tokens"); found {
+		event, signers = rest, "a dropped key"
 	}
 	name, key, _ := strings.Cut(strings.TrimPrefix(event, "on "), " with the retired key ")
 	for _, h := range w.hosts {
@@ -24,6 +29,7 @@ func (w *world) askRestore(event string) error {
 			h.claimed, h.marks.Staged = true, w.now.UnixMicro()
 			return w.Swap(context.Background(), w.state.AskRestore(state.Restore{
 				Revision: h.marks.Staged, Source: "a backup", Seed: h.address, MemberID: w.etcd.lastID, EncryptionKeys: strings.Fields(key),
+				NeedsLostQuorum: recovery, DroppedTokenSigners: signers,
 			}))
 		}
 	}
@@ -33,6 +39,8 @@ func (w *world) askRestore(event string) error {
 func (h *host) Restore(_ context.Context, request agentapi.Restore) error {
 	return h.change(func() error {
 		switch {
+		case h.readOnly:
+			return errors.New("read-only file system")
 		case request.Action == agentapi.MarkRefreshed:
 			h.marks.Refreshed = request.Revision
 			return nil

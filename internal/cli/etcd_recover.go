@@ -52,12 +52,12 @@ func (r *restorer) recoverFrom(ctx context.Context, name, kept string) error {
 	if r.hosts, err = r.surveyEtcd(ctx, r.st); err != nil {
 		return err
 	}
-	source := restoreSource{name: "the data on " + node.Name(), digest: node.Address + "/" + kept}
+	source := restoreSource{name: "the data on " + node.Name(), digest: node.Address + "/" + kept, live: kept == ""}
 	if kept != "" {
 		source.name = fmt.Sprintf("the data that %s kept at %s", node.Name(), oneLine(kept))
 	}
 	if r.resumes(source.digest) {
-		return r.follow(ctx, *r.st.Restoring())
+		return r.resume(ctx)
 	}
 	err = r.checkRecoverable(node.Address, kept)
 	if err == nil {

@@ -63,7 +63,7 @@ a backup and its key file bring that back too. If the command is cut off, run it
 		if err != nil {
 			return fmt.Errorf("cannot restore from %s: %w; nothing was changed", args[0], err)
 		}
-		if err := a.importLostStore(ctx, cfg, file); err != nil {
+		if err := a.importLostStore(ctx, cfg, &file); err != nil {
 			return err
 		}
 		return a.withStoreAt(ctx, cfg, func(s *session) error { return s.restoreFrom(ctx, file, work, *flags) })
@@ -119,7 +119,7 @@ func (a *app) readRestoreFile(ctx context.Context, path, keyFile string, work wo
 			}
 		}
 	}
-	f.kubernetes = plan.Newest(&then).Versions.Kubernetes
+	f.kubernetes, f.tokenSigners = plan.Newest(&then).Versions.Kubernetes, then.Trust.ServiceAccountCertificate
 	return f, nil
 }
 
@@ -133,7 +133,7 @@ func copyTo(path string, content io.Reader) error {
 }
 
 // importLostStore fills a store that holds no cluster from a backup. It is paused until the restore has been recorded.
-func (a *app) importLostStore(ctx context.Context, cfg config.Config, f restoreFile) error {
+func (a *app) importLostStore(ctx context.Context, cfg config.Config, f *restoreFile) error {
 	m, err := store.OpenMover(ctx, cfg)
 	if err != nil {
 		return err
@@ -154,6 +154,7 @@ func (a *app) importLostStore(ctx context.Context, cfg config.Config, f restoreF
 	if err != nil {
 		return err
 	}
+	f.filledStore = true
 	a.line(markDone, "filled %s from %s, and paused it", m, f.name)
 	a.line(markWarning, "the cluster file is the backup's too, so nodes go back to its settings; to keep later ones, stop here and run `ckecli cluster set FILE` first")
 	a.warnOfMissingFiles(ctx, cfg)
@@ -165,14 +166,16 @@ func (s *session) restoreFrom(ctx context.Context, f restoreFile, work workDir, 
 	if err != nil {
 		return err
 	}
-	if err := r.vet(ctx, f.restoreSource); err != nil {
+	if err := r.vet(ctx, f.restoreSource); err != nil && f.filledStore {
+		return fmt.Errorf("cannot restore from %s: %w; no node was changed, and the store stays filled and paused", f.name, err)
+	} else if err != nil {
 		return fmt.Errorf("cannot restore from %s: %w; nothing was changed", f.name, err)
 	}
 	if r.hosts, err = s.surveyEtcd(ctx, r.st); err != nil {
 		return err
 	}
 	if r.resumes(f.digest) {
-		return r.follow(ctx, *r.st.Restoring())
+		return r.resume(ctx)
 	}
 	return r.begin(ctx, f.restoreSource, "")
 }

@@ -32,7 +32,7 @@ func (a *Authority) namedKeys(ctx context.Context, b backend, names []string) (n
 	for _, name := range names {
 		i := slices.IndexFunc(all, func(key encryptionKey) bool { return key.Name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("its Secrets need the encryption key %q, which this store is too old to have; restore a backup with an empty --state-dir, which brings its keys with it", name)
+			return nil, fmt.Errorf("its Secrets need the encryption key %q, which this store is too old to have; get a later store with `ckecli store recover`, or wipe the control planes and restore a backup with an empty --state-dir, which brings its keys with it", name)
 		}
 		named = append(named, all[i])
 	}

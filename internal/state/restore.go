@@ -25,6 +25,10 @@ type Restore struct {
 	MemberID uint64 `json:"member_id"`
 	// EncryptionKeys names those that its Secrets are under.
 	EncryptionKeys []string `json:"encryption_keys,omitempty"`
+	// NeedsLostQuorum marks a copy of a live member, which is out of date once its etcd takes writes again.
+	NeedsLostQuorum bool `json:"needs_lost_quorum,omitempty"`
+	// DroppedTokenSigners holds PEM certificates that are trusted no more, until no Secret has a token of theirs.
+	DroppedTokenSigners string `json:"dropped_token_signers,omitempty"`
 
 	// OldHosts may still have the data of the old etcd in place, and OldCaches may still remember its objects.
 	OldHosts  []string `json:"old_hosts,omitempty"`

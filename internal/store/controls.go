@@ -35,6 +35,11 @@ func (s *Store) SetPaused(ctx context.Context, paused bool) error {
 	return err
 }
 
+// EndPause is for EditEntries, while State.Paused is true.
+func EndPause() state.Swap {
+	return state.Swap{Change: state.Change{Key: pausedKey, Value: []byte("false")}, Old: []byte("true")}
+}
+
 // RequestRefresh raises State.Refresh to at least the number that it returns.
 func (s *Store) RequestRefresh(ctx context.Context) (int64, error) {
 	done, err := s.txn(ctx, nil, clientv3.OpPut(refreshKey, ""))

@@ -8,6 +8,8 @@ import (
 	"errors"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/slipway-k8s/slipway/internal/storefile"
 )
 
 const firstEpoch = 1
@@ -20,6 +22,27 @@ type Identity struct {
 	Epoch int64 `json:"epoch"`
 	// KeyFingerprint identifies the key that seals the private keys. It is empty if the store had a Vault from the start.
 	KeyFingerprint string `json:"key_fingerprint"`
+	// Origin is zero unless an import has filled the store.
+	Origin Origin `json:"origin,omitzero"`
+}
+
+// Origin is the point in another store at which an export was read.
+type Origin struct {
+	Epoch    int64 `json:"epoch"`
+	Revision int64 `json:"revision"`
+}
+
+// Lacks reports whether a node's copy may hold keys, logins or a cluster file that never reached this store.
+func (i Identity) Lacks(kept storefile.Label) bool {
+	switch {
+	case kept.ClusterID != i.ClusterID || kept.Epoch == i.Epoch:
+		return false
+	case i.Origin.Epoch == 0:
+		return kept.Epoch > i.Epoch
+	case kept.Epoch == i.Origin.Epoch:
+		return kept.Mark.Vital > i.Origin.Revision
+	}
+	return kept.Epoch > i.Origin.Epoch
 }
 
 // Identity returns ErrNotFound until CreateIdentity has run.

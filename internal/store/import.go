@@ -60,6 +60,7 @@ func (m *Mover) Import(ctx context.Context, from *storefile.Copy, options Import
 		err = m.writeBehind(ctx, g, clientv3.OpPut(pausedKey, "true"))
 	}
 	if err == nil {
+		identity.Origin = Origin{Epoch: identity.Epoch, Revision: from.Revision}
 		err = m.reopen(ctx, g, identity, g.Epoch)
 	}
 	if err != nil {

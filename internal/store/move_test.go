@@ -65,6 +65,9 @@ func TestMoveThereAndBack(t *testing.T) {
 	testkit.Must(t, mover(t, away).Import(ctx, exported, ImportOptions{}))
 	testkit.WantError(t, mover(t, away).Import(ctx, exported, ImportOptions{}), "in use")
 	there := open(t, away)
+	if origin := must(there.Identity(ctx)).Origin; origin != (Origin{Epoch: firstEpoch, Revision: exported.Revision}) {
+		t.Errorf("the origin is %+v", origin)
+	}
 	if diff := cmp.Diff(must(s.get(ctx, "later/", clientv3.WithPrefix())).Count, must(there.get(ctx, "later/", clientv3.WithPrefix())).Count); diff != "" {
 		t.Fatal(diff)
 	}

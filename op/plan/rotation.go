@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/observed"
@@ -45,4 +46,15 @@ type KeyHolders interface {
 type SecretStorage interface {
 	// StoredSecrets lists a page of those under folder whose names come after the given one. At the end it is empty.
 	StoredSecrets(ctx context.Context, folder, after string) ([]observed.StoredSecret, error)
+}
+
+// RenewTokenSecrets replaces the tokens in Secrets that one of the old PEM certificates verifies.
+func RenewTokenSecrets(old string) Step {
+	return Step{Name: "renew-token-secrets", Run: func(ctx context.Context, w World) error {
+		renewed, err := w.Rotation.Holders.RenewTokenSecrets(ctx, old)
+		if renewed > 0 {
+			w.Note(fmt.Sprintf("Secrets with a new token: %d", renewed))
+		}
+		return err
+	}}
 }

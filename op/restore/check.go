@@ -1,11 +1,15 @@
 package restore
 
 import (
+	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/release"
@@ -32,7 +36,7 @@ func CheckCluster(s *state.State) error {
 // CheckVersions refuses data that is newer than the programs that would read it, and warns of much older data.
 // Either version may be empty.
 func CheckVersions(cluster release.Versions, kubernetes, etcd string) (warning string, err error) {
-	const remedy = "restore a backup with an empty --state-dir, which brings its versions with it"
+	const remedy = "wipe the control planes and restore a backup with an empty --state-dir, which brings its versions with it"
 	switch behind := minorsBehind(kubernetes, cluster.Kubernetes); {
 	case minorsBehind(etcd, cluster.Etcd) < 0:
 		return "", fmt.Errorf("it was written by etcd %s, which the cluster's %s cannot read; %s", etcd, cluster.Etcd, remedy)
@@ -61,4 +65,22 @@ func NextRevision(now time.Time, last int64) int64 {
 		return now.UnixMicro()
 	}
 	return last + margin
+}
+
+// DroppedSigners returns those of the PEM certificates of then whose keys are not among those of now.
+func DroppedSigners(then, now string) (string, error) {
+	if then == now {
+		return "", nil
+	}
+	old, oldErr := cert.ParseCertsPEM([]byte(then))
+	trusted, trustedErr := cert.ParseCertsPEM([]byte(now))
+	if err := errors.Join(oldErr, trustedErr); err != nil {
+		return "", fmt.Errorf("read the service account certificates: %w", err)
+	}
+	dropped, err := cert.EncodeCertificates(slices.DeleteFunc(old, func(o *x509.Certificate) bool {
+		return slices.ContainsFunc(trusted, func(t *x509.Certificate) bool {
+			return bytes.Equal(o.RawSubjectPublicKeyInfo, t.RawSubjectPublicKeyInfo)
+		})
+	})...)
+	return string(dropped), err
 }

@@ -76,6 +76,13 @@ func (s subject) available(n *plan.Node) bool { return n.Claimed() && s.Manages(
 
 func (s subject) stopOldEtcd() {
 	s.allow(func(plan.Operation) bool { return false })
+	if s.NeedsLostQuorum && s.hasQuorum() {
+		// Were it only held, it would go off at the next loss of the quorum, with data that is older still.
+		o := s.operation("give-up", "give up the recovery")
+		o.Reason, o.Steps = "etcd has its quorum back, and may hold later writes than "+s.Source, []plan.Step{swap("drop-restore", s.State.DropRestore())}
+		s.plan.Add(o)
+		return
+	}
 	commit := s.operation("commit", "replace etcd")
 	commit.Destructive = "Kubernetes' objects become those of " + s.Source
 	seed := s.Node(s.Seed)
@@ -114,6 +121,11 @@ func (s subject) stopOldEtcd() {
 	commit.Steps = []plan.Step{s.checkStaged(), s.reviveKeys(), swap("record-restore", s.State.DropRestore(), s.State.SetRestored(next))}
 	s.plan.Add(commit)
 	s.report("stopping the control planes")
+}
+
+// hasQuorum also goes by the nodes' reports, which a new leader has before its first look at etcd.
+func (s subject) hasQuorum() bool {
+	return s.Seen.Etcd.Healthy || slices.ContainsFunc(s.Hosts, func(n *plan.Node) bool { return n.Healthy(service.Etcd) && !s.HoldsOldEtcd(n) })
 }
 
 // stopSteps stops whichever of the control plane's services are not stopped.

@@ -17,19 +17,23 @@ import (
 
 // startNewEtcd is all that follows the point of no return, for as long as any node has its part still to do.
 func (s subject) startNewEtcd() {
+	if s.Finished && s.DroppedTokenSigners != "" {
+		s.renewTokenSecrets()
+	}
 	if s.Finished && len(s.OldHosts)+len(s.OldCaches) == 0 {
 		return
 	}
 	answers := s.Seen.Etcd.Healthy && (s.Serving || slices.ContainsFunc(s.Seen.Etcd.Members, func(m slipway.EtcdMember) bool { return m.ID == s.MemberID }))
 	s.holdOtherWork(answers)
 
-	next, open := s.Restore, 0
+	var open []string
+	next := s.Restore
 	next.OldHosts = nil
 	for _, address := range s.OldHosts {
 		if n := s.Node(address); n != nil && s.HoldsOldEtcd(n) {
 			next.OldHosts = append(next.OldHosts, address)
 			if s.clear(n) {
-				open++
+				open = append(open, n.Name())
 			}
 		}
 	}
@@ -40,8 +44,10 @@ func (s subject) startNewEtcd() {
 	} else {
 		var waiting int
 		next.OldCaches, waiting = s.refreshCaches()
-		next.Finished = s.Finished || open+waiting == 0 && s.NeedsAPI() == ""
-		if !s.Finished {
+		next.Finished = s.Finished || len(open)+waiting == 0 && s.NeedsAPI() == ""
+		if !s.Finished && len(open) > 0 {
+			s.report("etcd serves; the old data is still in place on %s; to finish without a node, set its management_state to Unmanaged", strings.Join(open, ", "))
+		} else if !s.Finished {
 			s.report("etcd serves; %s", cmp.Or(waitingFor(s.NeedsAPI()), fmt.Sprintf("%d of %d nodes have yet to restart what caches objects", waiting, len(s.Nodes))))
 		}
 	}
@@ -169,5 +175,17 @@ func (s subject) refresh(n *plan.Node, caching []service.Name) {
 		}})
 	}
 	o.Steps = append(o.Steps, s.act(n, agentapi.MarkRefreshed))
+	s.plan.Add(o)
+}
+
+// renewTokenSecrets mends the Secrets that came back with tokens of a dropped key. Kubernetes replaces no token that is there.
+func (s subject) renewTokenSecrets() {
+	o, signers, next := s.operation("tokens", "renew the tokens in service accounts' Secrets"), s.DroppedTokenSigners, s.Restore
+	next.DroppedTokenSigners = ""
+	o.Reason, o.Phase, o.WaitsFor = s.Source+" is from before `ckecli rotate service-account-key`", slipway.PhaseK8sMaintain, s.NeedsKube()
+	if !slices.ContainsFunc(s.Hosts, func(n *plan.Node) bool { return n.Healthy(service.ControllerManager) }) {
+		o.WaitsFor = "a healthy kube-controller-manager"
+	}
+	o.Steps = []plan.Step{plan.RenewTokenSecrets(signers), swap("record-progress", s.State.SetRestored(next))}
 	s.plan.Add(o)
 }

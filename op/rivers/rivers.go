@@ -102,6 +102,9 @@ func EtcdLag(v *plan.View) string {
 func lag(v *plan.View, name service.Name, params slipway.ServiceParams, spec service.Spec) string {
 	live := spec.Hashes().Live
 	for _, n := range v.Nodes {
+		if name == service.EtcdRivers && v.HoldsOldEtcd(n) {
+			continue // Neither is its proxy updated, nor its API server started.
+		}
 		if have, installed := n.Service(name); installed && have.Hashes.Live != live && v.Manages(n, params.ManagementState) && (name == service.Rivers || n.Has(service.APIServer)) {
 			return fmt.Sprintf("%s on %s to learn of the other control planes", name, n.Name())
 		}

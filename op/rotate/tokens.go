@@ -1,8 +1,6 @@
 package rotate
 
 import (
-	"context"
-	"fmt"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -29,11 +27,5 @@ func renewTokenSecrets(r rotation) []plan.Step {
 		return nil
 	}
 	old := strings.TrimSuffix(r.State.Trust.ServiceAccountCertificate, r.TokenCertificate)
-	return []plan.Step{{Name: "renew-token-secrets", Run: func(ctx context.Context, w plan.World) error {
-		renewed, err := w.Rotation.Holders.RenewTokenSecrets(ctx, old)
-		if renewed > 0 {
-			w.Note(fmt.Sprintf("Secrets with a new token: %d", renewed))
-		}
-		return err
-	}}}
+	return []plan.Step{plan.RenewTokenSecrets(old)}
 }
