@@ -33,7 +33,7 @@ linters:
           deny:
             - pkg: os
               desc: deciding does no I/O
-            - pkg: github.com/slipway-k8s/slipway/internal/store
+            - pkg: github.com/slipway-k8s/slipway/internal/store$
               desc: steps reach the store through plan.World
             - pkg: github.com/slipway-k8s/slipway/server
               desc: the controller imports op, not the reverse

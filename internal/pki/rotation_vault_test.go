@@ -40,7 +40,8 @@ func TestRotationInVault(t *testing.T) {
 		}
 	})
 	t.Run("a leader that was cut off leaves no second root", func(t *testing.T) {
-		if must(b.vault.EnsureIssuer(ctx, ca, "again", "again")) != must(b.vault.EnsureIssuer(ctx, ca, "again", "again")) {
+		first := must(b.vault.EnsureIssuer(ctx, ca, "again", "again"))
+		if first != must(b.vault.EnsureIssuer(ctx, ca, "again", "again")) {
 			t.Error("the two roots differ")
 		}
 	})

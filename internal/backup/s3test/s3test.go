@@ -26,7 +26,10 @@ import (
 )
 
 // The keys that may do everything.
-const AccessKeyID, SecretKey = "root-of-the-test", "secret/of+the-test"
+const (
+	AccessKeyID = "root-of-the-test"
+	SecretKey   = "secret/of+the-test"
+)
 
 // Server ends with the test.
 type Server struct {
