@@ -127,5 +127,5 @@ func (s *session) adviseBackup() {
 	if !s.config.Embedded() {
 		where = fmt.Sprintf("the keys under %s in the external etcd", s.config.Prefix)
 	}
-	s.line(markWarning, "back up the key file %s and %s: the control planes keep a copy of the store, but without the key file nobody can manage this cluster", s.config.KeyFile, where)
+	s.line(markWarning, "back up the key file %s and %s: the control planes keep a copy of the store, but without the key file nobody can manage this cluster; for Kubernetes' own data, add `backup` to the cluster file", s.config.KeyFile, where)
 }
