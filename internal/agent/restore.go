@@ -192,7 +192,7 @@ func (m *machine) moveMember(from, to string) error {
 	if !m.exists(path.Join(from, "member")) {
 		return nil
 	}
-	if err := m.makeDir(to, 0o700, owner{}); err != nil {
+	if err := errors.Join(m.makeDir(to, 0o700, owner{}), os.Chown(m.at(to), os.Geteuid(), os.Getegid())); err != nil {
 		return err
 	}
 	if err := os.Rename(m.at(from, "member"), m.at(to, "member")); err != nil {
