@@ -44,7 +44,7 @@ func obstacle(v *plan.View) string {
 	case v.State.Paused:
 		// An imported store is paused, and may be a drill whose backups must not lie among those of the real one.
 		return "`ckecli resume`"
-	case v.State.Restore != nil:
+	case v.State.Restoring() != nil:
 		// A backup of what is being replaced could push out the one that is still wanted.
 		return "the restore of etcd"
 	case v.Management(nil, "") != slipway.Managed:
