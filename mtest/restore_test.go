@@ -66,68 +66,72 @@ func TestRestore(t *testing.T) {
 		s.run("ckecli", "plan", "--exit-code")
 	})
 
-	s.step("a snapshot from before a rotation, across a killed leader", func(s *scenario) {
-		s.run("ckecli", "rotate", "encryption-key", "--yes")
-		s.run("ckecli", "rotate", "finish", "--yes")
-		data.add(s)
-		kubelet, revision := s.mainPID("w1", "kubelet"), s.revision()
+	// The last step needs nothing of these two, and so runs even if they fail.
+	t.Run("on the same machines", func(t *testing.T) {
+		s := &scenario{T: t, lab: s.lab, file: s.file}
+		s.step("a snapshot from before a rotation, across a killed leader", func(s *scenario) {
+			s.run("ckecli", "rotate", "encryption-key", "--yes")
+			s.run("ckecli", "rotate", "finish", "--yes")
+			data.add(s)
+			kubelet, revision := s.mainPID("w1", "kubelet"), s.revision()
 
-		restore := s.background("ckecli", "etcd", "restore", "--yes", plain)
-		s.awaitLog(restore, "put the new etcd data in place")
-		s.signal(restore, syscall.SIGKILL)
-		s.awaitExit(restore)
-		if migrating := condition(s.status(), slipway.ConditionMigrating); migrating.Reason != "EtcdRestore" {
-			s.Errorf("in the middle of the restore, the status has %+v", migrating)
-		}
-		s.wantText(s.refused("ckecli", "etcd", "restore", "--abort"), "has begun to move data")
-		s.figure("finishing the restore", func() {
-			s.daemon()
-			s.awaitConverged()
-		})
-
-		data = backedUp
-		wantWhole(s)
-		if now := s.revision(); now < revision+1e9 || s.mainPID("w1", "kubelet") == kubelet {
-			s.Errorf("the revision went from %d to %d, and the kubelet was %s", revision, now, kubelet)
-		}
-		s.wantKept(1, controlPlanes...)
-	})
-
-	s.step("recover from the last member", func(s *scenario) {
-		data.add(s)
-		for _, host := range []string{"cp1", "cp3", "cp2"} {
-			s.must(s.lab.Stop(s.Context(), host))
-		}
-		// Without a quorum, an etcd that starts answers no client.
-		s.must(s.lab.Start(s.Context(), "cp2"))
-		s.on("cp2", "systemctl is-system-running --wait || true")
-		s.wantText(s.run("ckecli", "etcd", "status"), "newest data", "recover --from cp2")
-		s.figure("recovering", func() {
-			text, err := s.try("ckecli", "etcd", "recover", "--yes", "--from", "cp2")
-			if err != nil {
-				s.Fatalf("%v:\n%s", err, text)
+			restore := s.background("ckecli", "etcd", "restore", "--yes", plain)
+			s.awaitLog(restore, "put the new etcd data in place")
+			s.signal(restore, syscall.SIGKILL)
+			s.awaitExit(restore)
+			if migrating := condition(s.status(), slipway.ConditionMigrating); migrating.Reason != "EtcdRestore" {
+				s.Errorf("in the middle of the restore, the status has %+v", migrating)
 			}
-			s.wantText(text, "restored etcd from the data on cp2", "cp1 is left out")
+			s.wantText(s.refused("ckecli", "etcd", "restore", "--abort"), "has begun to move data")
+			s.figure("finishing the restore", func() {
+				s.daemon()
+				s.awaitConverged()
+			})
+
+			data = backedUp
+			wantWhole(s)
+			if now := s.revision(); now < revision+1e9 || s.mainPID("w1", "kubelet") == kubelet {
+				s.Errorf("the revision went from %d to %d, and the kubelet was %s", revision, now, kubelet)
+			}
+			s.wantKept(1, controlPlanes...)
 		})
 
-		// The two would make a quorum of the old etcd, and no controller runs to prevent it.
-		log := fmt.Sprintf("journalctl -u cke-etcd --since @%d", time.Now().Unix())
-		for _, host := range []string{"cp1", "cp3"} {
-			s.must(s.lab.Start(s.Context(), host))
-		}
-		for _, host := range []string{"cp1", "cp3"} {
-			s.eventually("the end of the old member on "+host, func() error {
-				_, err := s.tryOn(host, "test $("+log+" | grep -c 'data-dir used by this member must be removed') -gt 2")
-				return err
+		s.step("recover from the last member", func(s *scenario) {
+			data.add(s)
+			for _, host := range []string{"cp1", "cp3", "cp2"} {
+				s.must(s.lab.Stop(s.Context(), host))
+			}
+			// Without a quorum, an etcd that starts answers no client.
+			s.must(s.lab.Start(s.Context(), "cp2"))
+			s.on("cp2", "systemctl is-system-running --wait || true")
+			s.wantText(s.run("ckecli", "etcd", "status"), "newest data", "recover --from cp2")
+			s.figure("recovering", func() {
+				text, err := s.try("ckecli", "etcd", "recover", "--yes", "--from", "cp2")
+				if err != nil {
+					s.Fatalf("%v:\n%s", err, text)
+				}
+				s.wantText(text, "restored etcd from the data on cp2", "cp1 is left out")
 			})
-		}
-		for _, host := range []string{"cp1", "cp3"} {
-			s.on(host, "! "+log+" | grep 'ready to serve client requests'")
-		}
-		s.wantText(s.run("ckecli", "etcd", "status"), "replaced", "has a quorum")
-		s.apply()
-		wantWhole(s)
-		s.wantKept(2, controlPlanes...)
+
+			// The two would make a quorum of the old etcd, and no controller runs to prevent it.
+			log := fmt.Sprintf("journalctl -u cke-etcd --since @%d", time.Now().Unix())
+			for _, host := range []string{"cp1", "cp3"} {
+				s.must(s.lab.Start(s.Context(), host))
+			}
+			for _, host := range []string{"cp1", "cp3"} {
+				s.eventually("the end of the old member on "+host, func() error {
+					_, err := s.tryOn(host, "test $("+log+" | grep -c 'data-dir used by this member must be removed') -gt 2")
+					return err
+				})
+			}
+			for _, host := range []string{"cp1", "cp3"} {
+				s.on(host, "! "+log+" | grep 'ready to serve client requests'")
+			}
+			s.wantText(s.run("ckecli", "etcd", "status"), "replaced", "has a quorum")
+			s.apply()
+			wantWhole(s)
+			s.wantKept(2, controlPlanes...)
+		})
 	})
 
 	s.step("all is lost but a backup and the key", func(s *scenario) {
