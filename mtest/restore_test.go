@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -69,10 +70,12 @@ func TestRestore(t *testing.T) {
 	// The last step needs nothing of these two, and so runs even if they fail.
 	t.Run("on the same machines", func(t *testing.T) {
 		s := &scenario{T: t, lab: s.lab, file: s.file}
+		var beforeRestore witnesses
 		s.step("a snapshot from before a rotation, across a killed leader", func(s *scenario) {
 			s.run("ckecli", "rotate", "encryption-key", "--yes")
 			s.run("ckecli", "rotate", "finish", "--yes")
 			data.add(s)
+			beforeRestore = data
 			kubelet, revision := s.mainPID("w1", "kubelet"), s.revision()
 
 			restore := s.background("ckecli", "etcd", "restore", "--yes", plain)
@@ -131,6 +134,14 @@ func TestRestore(t *testing.T) {
 			s.apply()
 			wantWhole(s)
 			s.wantKept(2, controlPlanes...)
+		})
+
+		s.step("go back to before the first restore", func(s *scenario) {
+			_, kept, _ := strings.Cut(s.on("cp3", "ls -A /var/lib/slipway/volumes | grep before- | head -1"), "before-")
+			s.run("ckecli", "etcd", "recover", "--yes", "--from", "cp3", "--kept", kept)
+			data = beforeRestore
+			wantWhole(s)
+			s.wantKept(3, controlPlanes...)
 		})
 	})
 
