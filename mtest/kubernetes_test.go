@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,9 +78,12 @@ func (s *scenario) fetch(workload demo.Workload) {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
-	answer, err := workload.Fetch(ctx, s.lab)
-	s.must(err)
-	s.wantText(answer, "hello from "+workload.Server)
+	// A server that moves answers from its old node until the new pod is ready.
+	s.eventually("an answer from "+workload.Server, func() error {
+		answer, err := workload.Fetch(ctx, s.lab)
+		s.must(err)
+		return unless(strings.Contains(answer, "hello from "+workload.Server), "got %q", answer)
+	})
 }
 
 // witnesses are ConfigMaps that must outlive whatever happens to etcd.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -121,15 +120,6 @@ func (a *app) readRestoreFile(ctx context.Context, path, keyFile string, work wo
 	}
 	f.kubernetes, f.tokenSigners = plan.Newest(&then).Versions.Kubernetes, then.Trust.ServiceAccountCertificate
 	return f, nil
-}
-
-func copyTo(path string, content io.Reader) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
 }
 
 // importLostStore fills a store that holds no cluster from a backup. It is paused until the restore has been recorded.

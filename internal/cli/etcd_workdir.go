@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,3 +33,12 @@ func newWorkDir(cfg config.Config) (workDir, error) {
 func (w workDir) path(name string) string { return filepath.Join(string(w), name) }
 
 func (w workDir) remove() { _ = os.RemoveAll(string(w)) }
+
+func copyTo(path string, content io.Reader) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}

@@ -16,8 +16,8 @@ import (
 // Under --host, a command that opens a path by itself would get the control host's file in place of the user's.
 func TestCommandsUseTheUsersFiles(t *testing.T) {
 	direct := regexp.MustCompile(`\b(os\.(Open|OpenFile|Create|ReadFile|WriteFile|ReadDir|Stat|MkdirAll)|atomicfile\.(Write|Create)|(clusterfile|manifest|syncset)\.Load\w*)\b`)
-	// These mean files of the control host: the log, the key file and the folder of backups.
-	exempt := []string{"remote.go", "cli.go", "store.go", "store_import.go", "etcd_backup.go"}
+	// These mean files of the control host: the log, the key file, the folders of backups and restores, and what cluster.yml names.
+	exempt := []string{"remote.go", "cli.go", "store.go", "store_import.go", "store_recover.go", "etcd_backup.go", "etcd_workdir.go", "etcd_seed.go"}
 	names, err := filepath.Glob("*.go")
 	testkit.Must(t, err)
 	for _, name := range names {
@@ -63,9 +63,10 @@ func TestControlHostGetsOnlyWhatTheCommandNeeds(t *testing.T) {
 func TestEveryFileOperandIsGranted(t *testing.T) {
 	var visit func(*cobra.Command)
 	visit = func(c *cobra.Command) {
-		if (strings.Contains(c.Use, "FILE") || strings.Contains(c.Use, "DIR")) && c.Name() != "wait" && !slices.Contains(localCommands, c.Name()) {
+		use := strings.ReplaceAll(c.Use, "--key FILE", "") // The key file is the control host's.
+		if (strings.Contains(use, "FILE") || strings.Contains(use, "DIR")) && c.Name() != "wait" && !slices.Contains(localCommands, c.Name()) {
 			args := strings.Fields(c.CommandPath())[1:]
-			if strings.Contains(c.Use, "NAME") {
+			if strings.Contains(use, " NAME") {
 				args = append(args, "server")
 			}
 			if !grantFor(new(app).rootCommand(), append(args, "file")).allows("file", false) {

@@ -103,7 +103,7 @@ func (m *model) Ensure(_ context.Context, request agentapi.Ensure) error {
 	status.Generation, status.Hashes, status.State, status.Healthy = spec.Generation, spec.Hashes(), service.Running, true
 	for _, c := range spec.Certificates {
 		if request.Issued[c.Path] != nil {
-			status.Certificates = []service.CertificateStatus{{Path: c.Path, Identity: c.Identity, AuthorityKeyID: "01", NotBefore: m.seen.now, NotAfter: m.seen.now.AddDate(2, 0, 0)}}
+			status.Certificates = []service.CertificateStatus{{Path: c.Path, Identity: c.Identity, AuthorityKeyID: "01", NotBefore: m.seen.now, NotAfter: m.seen.now.AddDate(0, 0, 730)}}
 		}
 	}
 	m.specs[spec.Name], m.seen.report.Services[spec.Name] = spec, status
