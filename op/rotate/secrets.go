@@ -41,11 +41,12 @@ func rewriteSecrets(r rotation) []plan.Step {
 		}
 		for {
 			page, err := r.rewritePage(ctx, w, folder, progress.LastSecret)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if len(page) == 0 && progress.Secrets == 0 {
+			case len(page) == 0 && progress.Secrets == 0:
 				return confirmNoSecrets(ctx, w, folder)
-			} else if len(page) == 0 {
+			case len(page) == 0:
 				w.Note(fmt.Sprintf("Secrets under the new key: %d", progress.Secrets))
 				return nil
 			}
