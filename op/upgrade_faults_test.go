@@ -197,3 +197,16 @@ func TestALeaderNotesRemovedAPIsBeforeTheFirstRestart(t *testing.T) {
 		t.Errorf("the records say:\n%s", notes)
 	}
 }
+
+func TestABrokenKubeletGoesBackWhileSkewHoldsItsUpdate(t *testing.T) {
+	d := converged(t, "kubernetes_version: 1.36.3")
+	d.edit("options: {kubelet: {in_place_update: true, extra_args: [--bad-flag]}}")
+	d.runThrough("update kubelet on cp1")
+	d.events("cp1 cannot run kube-scheduler 1.36.2")
+	d.edit("kubernetes_version: 1.36.2\noptions: {kubelet: {in_place_update: true}}")
+	d.run()
+	d.wantPlanned("kube-scheduler on cp1 to run 1.36.2")
+	if v, _ := d.decide(); !v.Node("192.0.2.1").Healthy(service.Kubelet) {
+		t.Fatalf("the kubelet on cp1 is left broken:\n%s", planText(d.status().Plan))
+	}
+}

@@ -138,10 +138,16 @@ func changeReason(s *slot, from target) string {
 	return fmt.Sprintf("generation %d, wanted %d", s.have.Proven.Number, s.want.Generation.Number)
 }
 
+// stranded reports whether a service is broken on a generation that is no longer wanted, and may not move on yet.
+// The rules on skew can hold it for as long as another service's rollout is halted.
+func (r *rollout) stranded(s *slot) bool {
+	return s.behind() && !s.have.Healthy && s.have.Hashes.Restart != s.want.hashes.Restart && skew.Update(r.View, r.Name, s.Node) != ""
+}
+
 // mend keeps an installed service as t says, and reports whether anything is wrong with it.
 func (r *rollout) mend(s *slot, t target) bool {
 	expired := r.runsExpired(s, t)
-	rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering)
+	rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering || r.stranded(s))
 	rollBack = rollBack && !skew.NoWayBack(r.View, r.Name, s.have)
 	if s.untried() && !rollBack {
 		t = r.renderFor(s, s.have.Generation)
