@@ -25,6 +25,7 @@ func (s subject) beginBootstrap(p *plan.Plan) {
 			continue
 		}
 		bootstrap.Members = append(bootstrap.Members, n.Address)
+		o.Claims = append(o.Claims, plan.NodeClaim(n.Address)) // Or it could leave the cluster as it is being recorded.
 		o.WaitsFor = cmp.Or(o.WaitsFor, s.Unprepared(n))
 		if n.Report() == nil && !n.Seen.Connecting {
 			o.Phase = slipway.PhaseEtcdBootAborted
