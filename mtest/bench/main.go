@@ -1,0 +1,99 @@
+// Bench measures Slipway beside its baselines, as docs/performance.md describes. It ends with a table of
+// medians and ratios, and exits 1 if a target is missed or a benchmark fails.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/slipway-k8s/slipway/mtest/bench/figure"
+)
+
+type benchmark struct {
+	name string
+	run  figure.Benchmark
+}
+
+var benchmarks = []benchmark{}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	setup := figure.Setup{Log: os.Stderr}
+	only := flag.String("only", "", "the benchmarks to run, with commas between; all by default")
+	flag.StringVar(&setup.Bin, "bin", "bin", "the folder with Slipway's programs")
+	flag.IntVar(&setup.Runs, "runs", 3, "how often each side runs")
+	flag.StringVar(&setup.Profiles, "profiles", "", "a folder for profiles and logs")
+	flag.Parse()
+	chosen, err := choose(*only)
+	if err != nil {
+		return err
+	}
+	if setup.Runs < 1 {
+		return errors.New("-runs must be at least 1")
+	}
+	if setup.Bin, err = filepath.Abs(setup.Bin); err != nil {
+		return err
+	}
+	if setup.Profiles != "" {
+		if setup.Profiles, err = filepath.Abs(setup.Profiles); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(setup.Profiles, 0o755); err != nil {
+			return err
+		}
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var checks []figure.Check
+	var failures []error
+	for _, b := range chosen {
+		setup.Logf("== %s", b.name)
+		measured, err := b.run(ctx, setup)
+		checks = append(checks, measured...)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", b.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	missed, err := figure.Report(os.Stdout, checks)
+	if missed > 0 {
+		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
+	}
+	return errors.Join(append(failures, err, ctx.Err())...)
+}
+
+func choose(only string) ([]benchmark, error) {
+	if only == "" {
+		return benchmarks, nil
+	}
+	var names []string
+	for _, b := range benchmarks {
+		names = append(names, b.name)
+	}
+	var chosen []benchmark
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.Index(names, strings.TrimSpace(name))
+		if i < 0 {
+			return nil, fmt.Errorf("there is no benchmark %q: choose from %s", name, strings.Join(names, ", "))
+		}
+		chosen = append(chosen, benchmarks[i])
+	}
+	return chosen, nil
+}
