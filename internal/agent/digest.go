@@ -7,9 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"sync"
 	"syscall"
-	"time"
 )
 
 // stamp changes whenever a file's content does.
@@ -31,11 +29,8 @@ type stampedDigest struct {
 	Stamp  stamp  `json:"stamp,omitzero"`
 }
 
-// digestCache spares a look the reading of files that have not changed.
-type digestCache struct {
-	mu    sync.Mutex
-	known map[string]stampedDigest
-}
+// digestCache remembers the digests of files.
+type digestCache struct{ memo[string] }
 
 var errNotAFile = errors.New("not a regular file")
 
@@ -48,33 +43,19 @@ func (c *digestCache) digest(path string) (string, fs.FileInfo, error) {
 	if !info.Mode().IsRegular() {
 		return "", nil, errNotAFile
 	}
-	before := stampOf(info)
-	c.mu.Lock()
-	known := c.known[path]
-	c.mu.Unlock()
-	if known.Stamp == before {
-		return known.Digest, info, nil
-	}
+	digest, err := c.of(func() (string, error) { return hashFile(path) }, path)
+	return digest, info, err
+}
 
-	// File times are coarse, so a file that was just written can change again under the same stamp.
-	settled := time.Since(time.Unix(0, before.Changed)).Abs() > time.Second
+func hashFile(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
 	defer func() { _ = file.Close() }()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, file); err != nil {
-		return "", nil, err
+		return "", err
 	}
-	digest := hex.EncodeToString(hash.Sum(nil))
-	if settled {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.known == nil {
-			c.known = map[string]stampedDigest{}
-		}
-		c.known[path] = stampedDigest{digest, before}
-	}
-	return digest, info, nil
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }

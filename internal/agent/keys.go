@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/hex"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -97,6 +98,17 @@ func (c *change) planCertificate(path string, issued []byte, reloaded bool) erro
 }
 
 func (m *machine) certificateStatus(path string) service.CertificateStatus {
+	status, _ := m.certificates.of(func() (service.CertificateStatus, error) {
+		status := m.readCertificate(path)
+		if status.Problem != "" {
+			return status, errors.New(status.Problem) // The read may have failed by chance.
+		}
+		return status, nil
+	}, m.at(path+".crt"), m.at(path+".key"))
+	return status
+}
+
+func (m *machine) readCertificate(path string) service.CertificateStatus {
 	status := service.CertificateStatus{Path: path}
 	certificate, key := []byte(m.read(path+".crt")), []byte(m.read(path+".key"))
 	pair, err := tls.X509KeyPair(certificate, key)

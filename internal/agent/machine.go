@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // machine is the node. Its methods take paths as a Spec names them, unless they say otherwise.
@@ -24,7 +26,10 @@ type machine struct {
 	run func(ctx context.Context, name string, args ...string) (string, error)
 	log *slog.Logger
 
-	digests digestCache
+	digests      digestCache
+	seals        memo[stampedDigest]
+	certificates memo[service.CertificateStatus]
+	seenRecords  memo[*record]
 }
 
 // at turns a path on the node into one for the operating system.

@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"reflect"
 	"sync"
 	"time"
@@ -11,12 +9,13 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 	"github.com/slipway-k8s/slipway/internal/service"
-	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const (
 	slowLook = 2 * time.Second
 	fastLook = 200 * time.Millisecond
+	// startingLook is the pace while all that is unhealthy has a process. Only its probes then run at fastLook.
+	startingLook = time.Second
 	// fastFor bounds the fast looks that follow a start, or a service turning unhealthy.
 	fastFor = time.Minute
 	// probeWait is how long a look waits for probes. A later verdict wakes the watch.
@@ -34,11 +33,17 @@ type observer struct {
 	fence  *fence
 	wakeUp chan struct{}
 
-	// looking keeps looks in turn, so that a higher serial is never an older view. It guards last, driver and copies.
+	// looking keeps looks in turn, so that a higher serial is never an older view. It guards the fields below it.
 	looking sync.Mutex
 	last    agentwire.Snapshot
-	driver  driverWatch
-	copies  storeCopyWatch
+	// lastBegan is when the look behind last began.
+	lastBegan time.Time
+	driver    driverWatch
+	copies    storeCopyWatch
+
+	// changedAt is the time of the latest change that the watch was told of. Checks set it under their own locks, so it has its own.
+	changing  sync.Mutex
+	changedAt time.Time
 
 	mu             sync.Mutex
 	vitals         map[service.Name]*vitals
@@ -52,96 +57,12 @@ func newObserver(m *machine, f *fence) *observer {
 	}
 }
 
-// wake has the watch look now.
-func (o *observer) wake() {
-	wait.Wake(o.wakeUp)
-}
-
-// expect has the watch follow a service that is about to start closely.
-func (o *observer) expect(name service.Name) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.unhealthySince[name] = time.Now()
-}
-
-// pace notes which services are unhealthy, and returns the time until the next look.
-func (o *observer) pace(services map[service.Name]service.Status) time.Duration {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	maps.DeleteFunc(o.unhealthySince, func(name service.Name, _ time.Time) bool {
-		status, installed := services[name]
-		return !installed || status.Healthy
-	})
-	interval := slowLook
-	for name, status := range services {
-		if status.Healthy {
-			continue
-		}
-		if o.unhealthySince[name].IsZero() {
-			o.unhealthySince[name] = time.Now()
-		}
-		if time.Since(o.unhealthySince[name]) < fastFor {
-			interval = fastLook
-		}
-	}
-	return interval
-}
-
-// watch sends each Snapshot after the one numbered sent, until ctx ends or the node can no longer be seen.
-func (o *observer) watch(ctx context.Context, sent uint64, send func(*agentwire.Snapshot) error) error {
-	for failures, interval := 0, fastLook; ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-o.wakeUp:
-		case <-time.After(interval):
-		}
-		// An earlier leader may have claimed the node since hello. A refusal concerns changes, not the watch.
-		entering, cancel := context.WithTimeout(ctx, slowLook)
-		_ = o.fence.enter(entering)
-		cancel()
-
-		snapshot, err := o.lookInTime(ctx)
-		if err != nil {
-			if failures++; failures == blindLimit || errors.Is(err, agentwire.ErrForeign) || errors.Is(err, errLookHangs) {
-				return err
-			}
-			interval = slowLook
-			continue
-		}
-		failures, interval = 0, o.pace(snapshot.Report.Services)
-		if snapshot.Serial > sent {
-			if err := send(snapshot); err != nil {
-				return err
-			}
-			sent = snapshot.Serial
-		}
-	}
-}
-
-var errLookHangs = errors.New("a look at the node's files hangs: check its disks and network mounts")
-
-// lookInTime gives up on a look that is stuck in the kernel, or the last report would stand for ever.
-func (o *observer) lookInTime(ctx context.Context) (*agentwire.Snapshot, error) {
-	var snapshot *agentwire.Snapshot
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		snapshot, err = o.look(ctx, time.Time{})
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return snapshot, err
-	case <-time.After(hungLook):
-		return nil, errLookHangs
-	}
-}
-
 // lookAfresh waits for a new verdict from every probe, however slow.
 func (o *observer) lookAfresh(ctx context.Context) (*agentwire.Snapshot, error) {
 	since := time.Now()
+	o.looking.Lock()
 	snapshot, err := o.look(ctx, since)
+	o.looking.Unlock()
 	if err != nil {
 		return nil, err
 	}
@@ -162,13 +83,22 @@ func (o *observer) lookAfresh(ctx context.Context) (*agentwire.Snapshot, error) 
 		return snapshot, nil
 	}
 	awaitChecks(ctx, late...)
+	return o.lookAfter(ctx, time.Now())
+}
+
+// lookAfter returns a look that began after the given time. Those who wait for the same look share it.
+func (o *observer) lookAfter(ctx context.Context, after time.Time) (*agentwire.Snapshot, error) {
+	o.looking.Lock()
+	defer o.looking.Unlock()
+	if o.lastBegan.After(after) {
+		return o.latest(), nil
+	}
 	return o.look(ctx, time.Time{})
 }
 
-// look reports on the node. It renews the verdicts that are due, and those from before since.
+// look reports on the node. It renews the verdicts that are due, and those from before since. The caller holds looking.
 func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapshot, error) {
-	o.looking.Lock()
-	defer o.looking.Unlock()
+	began := time.Now()
 	c, err := o.fence.standing()
 	if err != nil {
 		return nil, err
@@ -197,15 +127,20 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 	if !reflect.DeepEqual(report, o.last.Report) {
 		o.last = agentwire.Snapshot{Serial: o.last.Serial + 1, Report: report}
 	}
+	o.lastBegan = began
+	return o.latest(), nil
+}
+
+func (o *observer) latest() *agentwire.Snapshot {
 	snapshot := o.last
 	snapshot.Uptime = o.uptime()
-	return &snapshot, nil
+	return &snapshot
 }
 
 func (o *observer) services(ctx context.Context, since time.Time) (map[service.Name]service.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	records, err := o.records()
+	records, err := o.sharedRecords()
 	if err != nil {
 		return nil, err
 	}

@@ -31,8 +31,12 @@ const (
 // sealPath holds a program's digest, and its stamp when that was last checked, so that a new agent need not read the program.
 func sealPath(p service.Program) string { return path.Join(path.Dir(p.Path()), "."+p.Name+".seal") }
 
-func (m *machine) seal(p service.Program) (seal stampedDigest) {
-	_ = json.Unmarshal([]byte(m.read(sealPath(p))), &seal) // A bad seal matches no file.
+func (m *machine) seal(p service.Program) stampedDigest {
+	// A bad seal matches no file.
+	seal, _ := m.seals.of(func() (seal stampedDigest, err error) {
+		err = json.Unmarshal([]byte(m.read(sealPath(p))), &seal)
+		return seal, err
+	}, m.at(sealPath(p)))
 	return seal
 }
 

@@ -79,7 +79,16 @@ func (m *machine) record(name service.Name) (*record, error) {
 	return &r, nil
 }
 
-func (m *machine) records() ([]*record, error) {
+func (m *machine) records() ([]*record, error) { return m.readRecords(m.record) }
+
+// sharedRecords is a cheaper records, whose results must not be changed.
+func (m *machine) sharedRecords() ([]*record, error) {
+	return m.readRecords(func(name service.Name) (*record, error) {
+		return m.seenRecords.of(func() (*record, error) { return m.record(name) }, m.at(recordPath(name)))
+	})
+}
+
+func (m *machine) readRecords(read func(service.Name) (*record, error)) ([]*record, error) {
 	files, err := m.list(recordDir)
 	if err != nil {
 		return nil, err
@@ -90,7 +99,7 @@ func (m *machine) records() ([]*record, error) {
 		if !ok || unitfile.CheckName("service", name) != nil {
 			continue
 		}
-		r, err := m.record(service.Name(name))
+		r, err := read(service.Name(name))
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +140,7 @@ func (r *record) paths() []string {
 // sweep deletes what r once had and neither it, unless it is leaving, nor another service lists.
 // It then saves r, or deletes it. The caller holds sharedLock.
 func (m *machine) sweep(r *record, leaving bool) error {
-	records, err := m.records()
+	records, err := m.sharedRecords()
 	if err != nil {
 		return err
 	}

@@ -108,11 +108,12 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 		answer.Snapshot, err = a.observer.lookAfresh(work)
 	} else {
 		err = a.perform(work, request, stream, &answer)
+		ended := time.Now()
 		var lookErr error
-		if answer.Snapshot, lookErr = a.observer.look(ctx, time.Time{}); err == nil {
+		if answer.Snapshot, lookErr = a.observer.lookAfter(ctx, ended); err == nil {
 			err = lookErr
 		}
-		a.observer.wake()
+		a.observer.noteChange(ended) // The caller may be gone.
 	}
 	answer.Error = agentwire.NewError(err)
 	if err := agentwire.Write(stream, answer); err != nil {
