@@ -33,6 +33,8 @@ func ControllerManager(v *plan.View) rollout.Component {
 			"--root-ca-file="+parts.KubernetesCA,
 			"--service-account-private-key-file="+ServiceAccountKey,
 			"--use-service-account-credentials=true",
+			// The default of 20 makes its start take seconds, and starves a large cluster. The API server's fairness still applies.
+			"--kube-api-qps=100", "--kube-api-burst=200",
 			"--profiling=false",
 		)
 		return spec
