@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/slipway-k8s/slipway/mtest/bench/bootstrap"
 	"github.com/slipway-k8s/slipway/mtest/bench/figure"
 )
 
@@ -22,7 +23,17 @@ type benchmark struct {
 	run  figure.Benchmark
 }
 
-var benchmarks = []benchmark{}
+var benchmarks = []benchmark{
+	{"bootstrap", bootstrap.Compare},
+}
+
+// parts of the benchmarks run only when named, and have no targets.
+var parts = []benchmark{
+	{"floor", bootstrap.Floor.Alone},
+	{"kubeadm", bootstrap.Kubeadm.Alone},
+	{"preloaded", bootstrap.Preloaded.Alone},
+	{"empty", bootstrap.Empty.Alone},
+}
 
 func main() {
 	if err := run(); err != nil {
@@ -83,8 +94,9 @@ func choose(only string) ([]benchmark, error) {
 	if only == "" {
 		return benchmarks, nil
 	}
+	all := slices.Concat(benchmarks, parts)
 	var names []string
-	for _, b := range benchmarks {
+	for _, b := range all {
 		names = append(names, b.name)
 	}
 	var chosen []benchmark
@@ -93,7 +105,7 @@ func choose(only string) ([]benchmark, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("there is no benchmark %q: choose from %s", name, strings.Join(names, ", "))
 		}
-		chosen = append(chosen, benchmarks[i])
+		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
 }

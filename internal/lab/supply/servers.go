@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 )
@@ -20,6 +21,15 @@ func Vault(ctx context.Context) (string, error) { return server(ctx, "vault", "v
 // MinIO returns the path of an S3 server to test against.
 func MinIO(ctx context.Context) (string, error) {
 	return server(ctx, "minio", "minio-server", minIOVersion)
+}
+
+// Kubeadm returns the path of a kubeadm to measure against.
+func Kubeadm(ctx context.Context, version string) (string, error) {
+	path, err := server(ctx, "kubeadm", "kubernetes-node", version)
+	if err != nil {
+		return "", err
+	}
+	return exec.LookPath(path)
 }
 
 // server returns conda-forge's program, kept beside the artifacts, or else the one in $PATH.
