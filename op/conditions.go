@@ -14,26 +14,30 @@ import (
 // mostErrors bounds the lists of errors, since in a fleet they tend to be all alike. The plan has them all.
 const mostErrors = 5
 
-func inState(status slipway.ClusterStatus, states ...slipway.DifferenceState) (matching []slipway.Difference) {
+// inState counts the differences in those states, and returns the first few, by the order of the states.
+func inState(status slipway.ClusterStatus, states ...slipway.DifferenceState) (first []slipway.Difference, count int) {
 	for _, state := range states {
-		for _, d := range status.Plan {
-			if d.State == state {
-				matching = append(matching, d)
+		for i := range status.Plan {
+			if status.Plan[i].State != state {
+				continue
+			}
+			if count++; count <= mostErrors {
+				first = append(first, status.Plan[i])
 			}
 		}
 	}
-	return matching
+	return first, count
 }
 
 func taskSummary(status slipway.ClusterStatus) string {
-	open := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying, slipway.DifferenceFailed, slipway.DifferenceWaiting)
-	switch deferred := len(status.Plan) - len(open); {
+	first, open := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying, slipway.DifferenceFailed, slipway.DifferenceWaiting)
+	switch deferred := len(status.Plan) - open; {
 	case status.Paused:
-		return fmt.Sprintf("paused, with %d to do", len(open))
-	case len(open) == 1:
-		return fmt.Sprintf("%s (%s)", open[0].Summary, open[0].State)
-	case len(open) > 1:
-		return fmt.Sprintf("%s (%s), and %d more", open[0].Summary, open[0].State, len(open)-1)
+		return fmt.Sprintf("paused, with %d to do", open)
+	case open == 1:
+		return fmt.Sprintf("%s (%s)", first[0].Summary, first[0].State)
+	case open > 1:
+		return fmt.Sprintf("%s (%s), and %d more", first[0].Summary, first[0].State, open-1)
 	case deferred > 0:
 		return fmt.Sprintf("converged, with %d deferred", deferred)
 	}
@@ -77,13 +81,14 @@ func available(v *plan.View, status slipway.ClusterStatus) slipway.Condition {
 
 func progressing(status slipway.ClusterStatus) slipway.Condition {
 	c := slipway.Condition{Type: slipway.ConditionProgressing, Status: slipway.ConditionFalse, Message: status.TaskSummary}
-	active := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying)
+	_, failed := inState(status, slipway.DifferenceFailed)
+	_, active := inState(status, slipway.DifferenceRunning, slipway.DifferenceReady, slipway.DifferenceRetrying)
 	switch {
-	case status.Converged && len(active) == 0:
+	case status.Converged && active == 0:
 		c.Reason = "AsExpected"
 	case status.Paused:
 		c.Reason = "Paused"
-	case len(active) == 0 && len(inState(status, slipway.DifferenceFailed)) > 0:
+	case active == 0 && failed > 0:
 		c.Reason = "Blocked"
 	default:
 		c.Status, c.Reason = slipway.ConditionTrue, "Converging"
@@ -92,7 +97,7 @@ func progressing(status slipway.ClusterStatus) slipway.Condition {
 }
 
 func failing(status slipway.ClusterStatus) slipway.Condition {
-	failed := inState(status, slipway.DifferenceFailed)
+	failed, count := inState(status, slipway.DifferenceFailed)
 	if len(failed) == 0 && status.Sabakan != nil && len(status.Sabakan.Refused) > 0 {
 		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionTrue, Reason: "InventoryRefused", Message: strings.Join(status.Sabakan.Refused, "\n")}
 	}
@@ -103,11 +108,11 @@ func failing(status slipway.ClusterStatus) slipway.Condition {
 		return slipway.Condition{Type: slipway.ConditionFailing, Status: slipway.ConditionFalse, Reason: "AsExpected"}
 	}
 	var lines []string
-	for _, d := range failed[:min(len(failed), mostErrors)] {
+	for _, d := range failed {
 		lines = append(lines, d.Summary+": "+d.Error)
 	}
-	if len(failed) > mostErrors {
-		lines = append(lines, fmt.Sprintf("and %d more", len(failed)-mostErrors))
+	if count > mostErrors {
+		lines = append(lines, fmt.Sprintf("and %d more", count-mostErrors))
 	}
 	reason := "OperationFailed"
 	if failed[0].Operation == "node-connect" {

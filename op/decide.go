@@ -3,6 +3,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/op/controlplane"
 	"github.com/slipway-k8s/slipway/op/dns"
@@ -66,10 +68,22 @@ func Decide(v *plan.View) *plan.Plan {
 	if v.Cluster.ManagementState == slipway.Unmanaged {
 		p.Operations = nil
 	}
+	throttleWorkers(v, p)
 	if v.State.Paused {
 		for i := range p.Operations {
 			p.Operations[i].WaitsFor = "`ckecli resume`"
 		}
 	}
 	return p
+}
+
+// throttleWorkers spares the control planes and the queues, whose few operations must not wait behind thousands.
+func throttleWorkers(v *plan.View, p *plan.Plan) {
+	for i := range p.Operations {
+		if o := &p.Operations[i]; o.Ready() && o.Queue == "" {
+			if n := v.Node(o.Address); n != nil && !n.ControlPlane && !n.Member.ControlPlane {
+				o.Claims = append(slices.Clip(o.Claims), plan.Crowd)
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,7 @@ type driver struct {
 	*world
 	t         *testing.T
 	scheduler plan.Scheduler
+	memo      plan.Memo
 	file      map[string]json.RawMessage
 }
 
@@ -80,14 +82,19 @@ func (d *driver) events(lines string) {
 	}
 }
 
-// decide also checks that the same input gives the same plan.
+// decide also checks that the same input gives the same plan, with all that earlier rounds left in the memo or without.
 func (d *driver) decide() (*plan.View, *plan.Plan) {
 	d.t.Helper()
-	view, err := plan.NewView(plan.Input{State: d.state, Seen: d.observe(), Now: d.now, MaxConcurrentUpdates: maxConcurrentUpdates})
+	input := plan.Input{State: d.state, Seen: d.observe(), Now: d.now, MaxConcurrentUpdates: maxConcurrentUpdates}
+	afresh, err := plan.NewView(input)
 	testkit.Must(d.t, err)
-	p := op.Decide(view)
-	if diff := cmp.Diff(d.scheduler.Describe(p), d.scheduler.Describe(op.Decide(view))); diff != "" {
-		d.t.Fatalf("one input gave two plans:\n%s", diff)
+	input.Memo = &d.memo
+	view, err := plan.NewView(input)
+	testkit.Must(d.t, err)
+	p, twin := op.Decide(view), op.Decide(afresh)
+	got, want := op.Status(view, p, d.scheduler.Describe(p), nil), op.Status(afresh, twin, d.scheduler.Describe(twin), nil)
+	if !reflect.DeepEqual(got, want) {
+		d.t.Fatalf("one input gave two plans (-afresh +with the memo):\n%s", cmp.Diff(want, got))
 	}
 	return view, p
 }

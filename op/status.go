@@ -36,6 +36,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 	if status.Paused {
 		status.State = slipway.Unmanaged
 	}
+	status.Nodes = slices.Grow(status.Nodes, len(v.Nodes))
 	for _, n := range v.Nodes {
 		node := nodeStatus(v, n, p.Services[n.Address])
 		status.Nodes = append(status.Nodes, node)

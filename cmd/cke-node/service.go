@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/netip"
 	"os"
 	"os/signal"
 	"runtime"
@@ -93,6 +94,8 @@ func begin() (context.Context, context.CancelFunc) {
 func runNetwork(args []string, stderr io.Writer) error {
 	s := newService("network", stderr)
 	remove := s.flags.Bool("remove", false, "take the pod network off this node, and exit")
+	var address netip.Addr
+	s.flags.TextVar(&address, "address", address, "this node's `address`, if the file has none")
 	if err := s.parse(args); err != nil {
 		return err
 	}
@@ -106,6 +109,11 @@ func runNetwork(args []string, stderr io.Writer) error {
 	ctx, stop := begin()
 	defer stop()
 	return keeper.Run(ctx, s.Options, keeper.Job[podnet.Config]{
+		Override: func(config *podnet.Config) {
+			if address.IsValid() {
+				config.SetSelf(address)
+			}
+		},
 		Apply:    func(_ context.Context, config podnet.Config) error { return network.Apply(config) },
 		Interval: 10 * time.Second,
 	})

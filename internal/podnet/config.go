@@ -27,8 +27,8 @@ const (
 
 // Config is the content of the file given to "cke-node network --config".
 type Config struct {
-	// Address is this node's.
-	Address netip.Addr `json:"address"`
+	// Address is this node's. A file that all nodes share leaves it to SetSelf.
+	Address netip.Addr `json:"address,omitzero"`
 	// Subnet holds all pods.
 	Subnet netip.Prefix `json:"subnet"`
 	// Nodes lists every node, this one included.
@@ -41,6 +41,18 @@ type Config struct {
 type Node struct {
 	Address netip.Addr   `json:"address"`
 	Subnet  netip.Prefix `json:"subnet"`
+	// Primary is, in the Secondary list, the node's address in the other.
+	Primary netip.Addr `json:"primary,omitzero"`
+}
+
+// SetSelf makes c the configuration of the node with that address in the primary family.
+func (c *Config) SetSelf(address netip.Addr) {
+	if c.Address = address; c.Secondary == nil {
+		return
+	}
+	if i := slices.IndexFunc(c.Secondary.Nodes, func(n Node) bool { return n.Primary == address }); i >= 0 {
+		c.Secondary.Address = c.Secondary.Nodes[i].Address
+	}
 }
 
 // Validate reports every problem in c.

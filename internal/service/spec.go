@@ -149,7 +149,9 @@ type File struct {
 	Mode fs.FileMode `json:"mode"`
 	// Content is empty if Secret is set: the content then travels beside the Spec.
 	Content string `json:"content,omitempty"`
-	Secret  Secret `json:"secret,omitempty"`
+	// ContentDigest, if set, is the Digest of Content, which spares hashing a large file for every node that has it.
+	ContentDigest string `json:"-"`
+	Secret        Secret `json:"secret,omitempty"`
 	// SecretDigest is the Digest of the secret's content.
 	SecretDigest string `json:"secret_digest,omitempty"`
 	// Live files are picked up without a restart, or matter only at the next start.
@@ -161,6 +163,15 @@ type File struct {
 	Private bool `json:"private,omitempty"`
 	// Template content has placeholders for logins, which travel beside the Spec. See Fill.
 	Template bool `json:"template,omitempty"`
+}
+
+// largeFile is the size above which a file enters the Hashes by its digest.
+const largeFile = 16 << 10
+
+// WithContent returns the file with that content and its ContentDigest.
+func (f File) WithContent(content string) File {
+	f.Content, f.ContentDigest = content, Digest([]byte(content))
+	return f
 }
 
 // Timeless reports whether the file is no part of a generation, and so counts towards the Live hash.
@@ -235,6 +246,13 @@ func (s Spec) Hashes() Hashes {
 	files := s.Files
 	s.Generation, s.Files, s.Readiness, s.Liveness, s.CleanupArgs = Generation{}, nil, Probe{}, Probe{}, nil
 	for _, f := range files {
+		if len(f.Content) > largeFile {
+			if f.ContentDigest == "" {
+				f = f.WithContent(f.Content)
+			}
+			// No file with content has a SecretDigest, so this passes for no other.
+			f.Content, f.SecretDigest = "", f.ContentDigest
+		}
 		if f.Timeless() {
 			live.Files = append(live.Files, f)
 		} else {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,7 +61,9 @@ func (s Stored[E]) Goes() Swap { return Swap{Change{Key: s.as.Key}, s.as.Value} 
 // Queue is the reboot queue or the repair queue.
 type Queue[E Entry] struct {
 	Disabled bool
-	entries  map[int64]Stored[E]
+	// entries are in the order of their indexes, which are rising.
+	entries []Stored[E]
+	indexes []int64
 	// next is the index of the next entry, which is never used twice, and nextText that as it is stored.
 	next     int64
 	nextText []byte
@@ -71,17 +72,11 @@ type Queue[E Entry] struct {
 // Len counts the entries.
 func (q Queue[E]) Len() int { return len(q.entries) }
 
-// Entries lists the entries by index.
-func (q Queue[E]) Entries() []Stored[E] {
-	var sorted []Stored[E]
-	for _, index := range slices.Sorted(maps.Keys(q.entries)) {
-		sorted = append(sorted, q.entries[index])
-	}
-	return sorted
-}
+// Entries lists the entries by index. Nobody may change the list.
+func (q Queue[E]) Entries() []Stored[E] { return slices.Clip(q.entries) }
 
 func (q Queue[E]) clone() Queue[E] {
-	q.entries = maps.Clone(q.entries)
+	q.entries, q.indexes = slices.Clone(q.entries), slices.Clone(q.indexes)
 	return q
 }
 
@@ -152,17 +147,18 @@ func (q *Queue[E]) apply(name string, c Change) error {
 		if err != nil {
 			return err
 		}
-		if delete(q.entries, index); c.Value == nil {
+		at, had := slices.BinarySearch(q.indexes, index)
+		if had {
+			q.entries, q.indexes = slices.Delete(q.entries, at, at+1), slices.Delete(q.indexes, at, at+1)
+		}
+		if c.Value == nil {
 			return nil
 		}
 		stored := Stored[E]{as: c}
 		if err := json.Unmarshal(c.Value, &stored.Entry); err != nil {
 			return err
 		}
-		if q.entries == nil {
-			q.entries = map[int64]Stored[E]{}
-		}
-		q.entries[index] = stored
+		q.entries, q.indexes = slices.Insert(q.entries, at, stored), slices.Insert(q.indexes, at, index)
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ type controller struct {
 	w         *world
 	token     agentapi.Token
 	scheduler plan.Scheduler
+	memo      plan.Memo
 	ended     []*run
 	passAt    time.Time
 	woken     bool
@@ -82,7 +83,7 @@ func (c *controller) pass() {
 	}
 	c.generation, c.refreshed = c.state.Generation, c.state.Refresh
 
-	v, err := plan.NewView(plan.Input{State: c.state, Seen: seen, Now: w.now, MaxConcurrentUpdates: w.maxUpdates})
+	v, err := plan.NewView(plan.Input{State: c.state, Seen: seen, Now: w.now, MaxConcurrentUpdates: w.maxUpdates, Memo: &c.memo})
 	if err != nil {
 		w.breaks(converges, "a file that was accepted cannot be used: %v", err)
 	}

@@ -230,7 +230,7 @@ var mutants = []mutant{
 
 	// The scheduler, and the user's switches.
 	{"claims exclude", keepsServing, "etcd", 92, []edit{
-		{"op/plan/scheduler.go", " || s.clashes(o)", ""},
+		{"op/plan/scheduler.go", "return s.held[c.Name] >= max(c.Limit, 1)", "return false"},
 	}},
 	{"pause", obeys, "drift", 24, []edit{
 		{"op/decide.go", "if v.State.Paused {", "if false {"},

@@ -41,6 +41,7 @@ func NodeDNS(v *plan.View) rollout.Component {
 	health := service.Probe{URL: "http://" + healthListen + "/health"}
 	return rollout.Component{
 		Name: service.NodeDNS, Phase: slipway.PhaseK8sStart, Placement: rollout.Everywhere,
+		Steady: true, Basis: basis(v),
 		Params:      func(o slipway.Options) slipway.ServiceParams { return o.NodeDNS },
 		LiveUnknown: v.Cluster.DNSService != "" && v.Seen.Kube.Unknown != "",
 		Render: func(n *plan.Node, _ state.Settings) service.Spec {
@@ -52,6 +53,15 @@ func NodeDNS(v *plan.View) rollout.Component {
 			}
 		},
 	}
+}
+
+// basis stands for what nodeCorefile takes from outside the file: the upstreams, and the leaving nodes that it must not ask.
+func basis(v *plan.View) string {
+	facts := slices.Clone(upstreams(v))
+	for _, n := range v.Nodes[len(v.Cluster.Nodes):] {
+		facts = append(facts, "not "+n.Address)
+	}
+	return service.Digest([]byte(strings.Join(facts, ",")))
 }
 
 func nodeCorefile(v *plan.View, n *plan.Node) string {

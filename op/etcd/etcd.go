@@ -11,8 +11,10 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/rollout"
+	"github.com/slipway-k8s/slipway/op/skew"
 )
 
 // subject is one decision about etcd.
@@ -108,8 +110,19 @@ func (s subject) component() rollout.Component {
 		Slack: service.TimeForDatabase(largest),
 		Name:  service.Etcd, Phase: s.phase(), Render: s.spec, Guard: s.guard, ReadyTogether: !s.Healthy,
 		Params:    func(o slipway.Options) slipway.ServiceParams { return o.Etcd.ServiceParams },
-		Placement: s.placement, Needs: s.needs,
+		Placement: s.placement, Needs: s.needs, Irrevocable: skew.EtcdRisen(s.View), Commit: s.recordRise,
 	}
+}
+
+// recordRise notes that etcd's cluster version is about to rise. Written afterwards, that could be held up or lost,
+// and the members be taken back to a minor that refuses their data.
+func (s subject) recordRise(n *plan.Node) rollout.Guard {
+	if !skew.RaisesEtcd(s.View, n) {
+		return rollout.Guard{}
+	}
+	risen := *s.State.Upgrade
+	risen.EtcdRisen = true
+	return rollout.Guard{Claims: []plan.Claim{plan.Generations}, Steps: []plan.Step{plan.Record("record-upgrade", state.PutUpgrade(risen))}}
 }
 
 func (s subject) phase() slipway.Phase {

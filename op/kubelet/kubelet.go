@@ -46,7 +46,7 @@ func Kubelet(v *plan.View) rollout.Component {
 		}
 	}
 	return rollout.Component{
-		Name: service.Kubelet, Phase: slipway.PhaseK8sStart, Klog: true, ConfigPath: kubeletConfig,
+		Name: service.Kubelet, Phase: slipway.PhaseK8sStart, Klog: true, ConfigPath: kubeletConfig, Steady: true,
 		Defers:      !v.Cluster.Options.Kubelet.InPlaceUpdate,
 		Params:      func(o slipway.Options) slipway.ServiceParams { return o.Kubelet.ServiceParams },
 		GroupParams: func(g slipway.NodeGroup) slipway.GroupKubeletParams { return g.Kubelet },

@@ -20,7 +20,7 @@ const (
 // Proxy is kube-proxy.
 func Proxy(v *plan.View) rollout.Component {
 	return rollout.Component{
-		Name: service.Proxy, Phase: slipway.PhaseK8sStart, Klog: true, ConfigPath: proxyConfig,
+		Name: service.Proxy, Phase: slipway.PhaseK8sStart, Klog: true, ConfigPath: proxyConfig, Steady: true,
 		Params: func(o slipway.Options) slipway.ServiceParams { return o.Proxy.ServiceParams },
 		Render: func(n *plan.Node, s state.Settings) service.Spec { return proxySpec(v, n.Node, s) },
 		Placement: func(n *plan.Node) rollout.Placement {

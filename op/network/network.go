@@ -2,6 +2,7 @@
 package network
 
 import (
+	"encoding/json"
 	"net/netip"
 	"slices"
 
@@ -28,19 +29,13 @@ func PodNetwork(v *plan.View) rollout.Component {
 		subnets = v.Cluster.PodNetwork.Subnets()
 	}
 	version := versionIPv4
-	stacks := make([]podnet.Config, len(subnets))
-	for i, subnet := range subnets {
-		stacks[i].Subnet = subnet
-		for _, n := range v.Nodes {
-			if share, ok := shareOf(n, subnet); ok {
-				stacks[i].Nodes = append(stacks[i].Nodes, share)
-			}
-		}
-		slices.SortFunc(stacks[i].Nodes, func(a, b podnet.Node) int { return a.Address.Compare(b.Address) })
-		if subnet.Addr().Is6() {
-			version = versionIPv6
-		}
+	if slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is6() }) {
+		version = versionIPv6
 	}
+	// The list of all nodes is encoded and hashed once, or a pass would be quadratic.
+	shared := parts.Helper(service.PodNetwork, "network", version, struct{}{}, true)
+	shared.CleanupArgs = []string{"network", "--remove"}
+	file := shared.Files[0].WithContent(config(v, subnets))
 
 	return rollout.Component{
 		Name: service.PodNetwork, Phase: slipway.PhaseK8sStart, Loses: "the node's running pods lose their network",
@@ -58,22 +53,38 @@ func PodNetwork(v *plan.View) rollout.Component {
 			}
 			return ""
 		},
+		Steady: true, Basis: file.ContentDigest,
 		Render: func(n *plan.Node, _ state.Settings) service.Spec {
-			var config podnet.Config
-			for i, stack := range stacks {
-				share, _ := shareOf(n, stack.Subnet)
-				stack.Address = share.Address
-				if i == 0 {
-					config = stack
-				} else {
-					config.Secondary = &stack
-				}
-			}
-			spec := parts.Helper(service.PodNetwork, "network", version, config, true)
-			spec.CleanupArgs = []string{"network", "--remove"}
+			spec := shared
+			spec.Programs, spec.Files = slices.Clone(shared.Programs), []service.File{file}
+			spec.Args = append(slices.Clip(shared.Args), "--address="+n.Address)
 			return spec
 		},
 	}
+}
+
+// config is the same on every node. It is compact, since each node is sent all of it whenever one comes or goes.
+func config(v *plan.View, subnets []netip.Prefix) string {
+	var whole podnet.Config
+	for i, subnet := range subnets {
+		stack := &whole
+		if i > 0 {
+			whole.Secondary = &podnet.Config{}
+			stack = whole.Secondary
+		}
+		stack.Subnet = subnet
+		for _, n := range v.Nodes {
+			if share, ok := shareOf(n, subnet); ok {
+				if i > 0 {
+					share.Primary = parts.Address(n.Node)
+				}
+				stack.Nodes = append(stack.Nodes, share)
+			}
+		}
+		slices.SortFunc(stack.Nodes, func(a, b podnet.Node) int { return a.Address.Compare(b.Address) })
+	}
+	encoded, _ := json.Marshal(whole) // Addresses always encode.
+	return string(encoded) + "\n"
 }
 
 // shareOf returns a node's address in the family of a pod subnet and its range there, and whether it has both.

@@ -97,13 +97,13 @@ func Drain(policy eviction.Policy, begun bool) plan.Step {
 }
 
 // firstNewcomer names a machine that is about to offer room for the pods of those that leave, or is empty.
-func firstNewcomer(v *plan.View) string {
+func firstNewcomer(v *plan.View, held map[string]bool) string {
 	if len(v.Nodes) == len(v.Cluster.Nodes) {
 		return ""
 	}
 	for _, n := range v.Nodes[:len(v.Cluster.Nodes)] {
 		_, registered := v.Seen.Kube.Nodes[n.Name()]
-		if !registered && n.Report() != nil && !heldByNamesake(v, n) && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState) {
+		if !registered && n.Report() != nil && !held[n.Name()] && v.Manages(n, v.Cluster.Options.Kubelet.ManagementState) {
 			return n.Name() + " to join"
 		}
 	}

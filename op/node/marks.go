@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,9 +42,22 @@ func reserved(key string) bool {
 		key == "node-role.kubernetes.io/master" || key == "node-role.kubernetes.io/control-plane"
 }
 
+// judgedMarks is what was made of a Node's marks.
+type judgedMarks struct {
+	judged     bool
+	have, want observed.Marks
+	kinds      []string
+}
+
 func mark(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
-	marks := wantedMarks(v, n, object.Marks)
-	reason := markDifference(object.Marks, marks)
+	last := plan.Note[judgedMarks](n, "marks")
+	if !last.judged || !reflect.DeepEqual(&last.have, &object.Marks) {
+		want := wantedMarks(v, n, object.Marks)
+		if *last = (judgedMarks{true, object.Marks, want, markDifference(object.Marks, want)}); len(last.kinds) == 0 {
+			last.want = object.Marks // They are alike, and a fleet's take room.
+		}
+	}
+	marks, reason := last.want, slices.Clip(last.kinds)
 	var podRanges []netip.Prefix
 	if object.PodCIDR == "" && v.Cluster.PodNetwork != nil && len(n.Member.PodSubnets()) == len(v.Cluster.PodNetwork.Subnets()) {
 		podRanges = n.Member.PodSubnets()
@@ -54,7 +68,7 @@ func mark(v *plan.View, p *plan.Plan, n *plan.Node, object observed.KubeNode) {
 	}
 	name := n.Name()
 	o := operation(n, "marks", "update-node", "update Node "+name, "it differs in "+strings.Join(reason, ", "))
-	o.Claims = []plan.Claim{{Name: "update-node", Limit: v.MaxConcurrentUpdates}}
+	o.Claims = []plan.Claim{{Name: "update-node", Limit: v.MaxConcurrentUpdates, Throttle: true}}
 	for _, t := range marks.Taints {
 		if t.Effect == corev1.TaintEffectNoExecute && !slices.ContainsFunc(object.Marks.Taints, func(old corev1.Taint) bool { return old.MatchTaint(&t) }) {
 			o.Destructive = fmt.Sprintf("the taint %s evicts the pods on %s that do not tolerate it", taintID(t), name)

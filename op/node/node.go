@@ -25,8 +25,13 @@ func Decide(v *plan.View, p *plan.Plan) {
 		return
 	}
 	// stays is false for the name of a machine that has left and lost its Node already.
-	stays := map[string]bool{}
-	newcomer := firstNewcomer(v)
+	stays := make(map[string]bool, len(v.Nodes))
+	// held has the names whose Node still stands for a machine that is leaving.
+	held := map[string]bool{}
+	for _, old := range v.Nodes[len(v.Cluster.Nodes):] {
+		held[old.Name()] = held[old.Name()] || old.Member.DetachedAt.IsZero()
+	}
+	newcomer := firstNewcomer(v, held)
 	for _, n := range v.Nodes {
 		stays[n.Name()] = stays[n.Name()] || n.Member.DetachedAt.IsZero()
 		object, registered := v.Seen.Kube.Nodes[n.Name()]
@@ -34,7 +39,7 @@ func Decide(v *plan.View, p *plan.Plan) {
 		case n.Leaving:
 			leave(v, p, n, newcomer)
 		case v.Seen.Kube.Unknown != "" || !v.Manages(n, ""):
-		case registered && !heldByNamesake(v, n):
+		case registered && !held[n.Name()]:
 			mark(v, p, n, object)
 			uncordon(v, p, n, object)
 			awaitReady(v, p, n, object)
@@ -42,9 +47,10 @@ func Decide(v *plan.View, p *plan.Plan) {
 			p.Add(register(n))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(v.Seen.Kube.Nodes)) {
-		switch wanted, known := stays[name]; {
-		case wanted:
+	strangers := slices.DeleteFunc(slices.Collect(maps.Keys(v.Seen.Kube.Nodes)), func(name string) bool { return stays[name] })
+	slices.Sort(strangers)
+	for _, name := range strangers {
+		switch _, known := stays[name]; {
 		case known || !v.Seen.Kube.Nodes[name].Ready:
 			p.Add(deleteStranger(v, name))
 		default:
@@ -55,13 +61,6 @@ func Decide(v *plan.View, p *plan.Plan) {
 			})
 		}
 	}
-}
-
-// heldByNamesake reports whether the Node of this name still stands for a machine that is leaving.
-func heldByNamesake(v *plan.View, n *plan.Node) bool {
-	return slices.ContainsFunc(v.Nodes[len(v.Cluster.Nodes):], func(old *plan.Node) bool {
-		return old.Name() == n.Name() && old.Member.DetachedAt.IsZero()
-	})
 }
 
 func operation(n *plan.Node, id, name, summary, reason string) plan.Operation {

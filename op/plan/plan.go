@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -45,6 +46,9 @@ func (p *Plan) Add(o Operation) {
 		p.ids = map[string]bool{}
 	}
 	p.ids[o.ID] = true
+	if len(p.Operations) == cap(p.Operations) {
+		p.Operations = slices.Grow(p.Operations, len(p.Operations)) // By itself, append would copy a long plan five times over.
+	}
 	p.Operations = append(p.Operations, o)
 }
 
@@ -109,7 +113,16 @@ type Claim struct {
 	Name string
 	// Limit is how many operations may hold it, this one included. Zero means one.
 	Limit int
+	// Throttle means that it only bounds load: what one holder does has no bearing on the next,
+	// which may therefore start without a fresh look.
+	Throttle bool
+	// Lapses, if set, is how long a holder counts.
+	Lapses time.Duration
 }
+
+// Crowd is held by whatever acts on a worker, so that a fleet's work swamps neither the controller nor the store.
+// It lapses, or nodes that hang would come to hold up all others.
+var Crowd = Claim{Name: "crowd", Limit: 500, Throttle: true, Lapses: 3 * time.Second}
 
 // Quorum is held by whatever takes a working etcd member or API server away, or changes etcd's member list.
 var Quorum = Claim{Name: "quorum"}

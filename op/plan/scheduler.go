@@ -28,11 +28,15 @@ type Scheduler struct {
 	held    map[string]int
 	past    map[string]past
 	due     time.Time
+	backlog backlog
 }
 
 type running struct {
 	Operation
-	step string
+	step  string
+	began time.Time
+	// holds are the claims that it has yet to give up.
+	holds []Claim
 }
 
 type past struct {
@@ -48,30 +52,50 @@ type past struct {
 func (s *Scheduler) Admit(p *Plan, now time.Time) []Operation {
 	if s.running == nil {
 		s.running, s.held, s.past = map[string]*running{}, map[string]int{}, map[string]past{}
+		s.backlog = backlog{behind: map[string][]*Operation{}, spent: map[string]bool{}}
 	}
 	maps.DeleteFunc(s.past, func(id string, last past) bool {
 		return !p.ids[id] && s.running[id] == nil && (last.err != nil || now.Sub(last.notBefore) > repeatWindow)
 	})
+	s.Withdraw()
+	s.lapse(now)
 	var admitted []Operation
 	s.due = p.Until
-	for _, o := range p.Operations {
+	for i := range p.Operations {
+		o := &p.Operations[i]
 		if o.Until.After(now) && (s.due.IsZero() || o.Until.Before(s.due)) {
 			s.due = o.Until
 		}
-		if !o.Ready() || s.running[o.ID] != nil || now.Before(s.past[o.ID].notBefore) || s.clashes(o) {
-			continue
+		if o.Ready() && s.running[o.ID] == nil && !now.Before(s.past[o.ID].notBefore) && s.start(o, now) {
+			admitted = append(admitted, *o)
 		}
-		for _, c := range o.Claims {
-			s.held[c.Name]++
-		}
-		s.running[o.ID] = &running{Operation: o}
-		admitted = append(admitted, o)
 	}
+	s.due = Earlier(s.due, s.nextLapse())
 	return admitted
 }
 
-func (s *Scheduler) clashes(o Operation) bool {
-	return slices.ContainsFunc(o.Claims, func(c Claim) bool { return s.held[c.Name] >= max(c.Limit, 1) })
+// start takes an operation's claims, if all can be had. One that lacks only throttles joins the backlog.
+func (s *Scheduler) start(o *Operation, now time.Time) bool {
+	if slices.ContainsFunc(o.Claims, func(c Claim) bool { return !c.Throttle && s.full(c) }) {
+		return false
+	}
+	if i := slices.IndexFunc(o.Claims, s.full); i >= 0 {
+		s.backlog.behind[o.Claims[i].Name] = append(s.backlog.behind[o.Claims[i].Name], o)
+		return false
+	}
+	for _, c := range o.Claims {
+		s.held[c.Name]++
+	}
+	s.running[o.ID] = &running{Operation: *o, began: now, holds: slices.Clone(o.Claims)}
+	return true
+}
+
+func (s *Scheduler) full(c Claim) bool { return s.held[c.Name] >= max(c.Limit, 1) }
+
+func (s *Scheduler) free(c Claim) {
+	if s.held[c.Name]--; s.held[c.Name] == 0 {
+		delete(s.held, c.Name)
+	}
 }
 
 // Step notes which step a running operation has reached.
@@ -81,9 +105,9 @@ func (s *Scheduler) Step(id, step string) { s.running[id].step = step }
 func (s *Scheduler) Finish(id string, err error, now time.Time) {
 	r, last := s.running[id], s.past[id]
 	delete(s.running, id)
-	for _, c := range r.Claims {
-		if s.held[c.Name]--; s.held[c.Name] == 0 {
-			delete(s.held, c.Name)
+	for _, c := range r.holds {
+		if s.free(c); !c.Throttle {
+			s.backlog.spent[c.Name] = true
 		}
 	}
 	switch {

@@ -23,6 +23,8 @@ type Input struct {
 	MaxConcurrentUpdates int
 	// LeaveQueues is for a controller that may quit at any moment, and so should begin no drain or command.
 	LeaveQueues bool
+	// Memo, if set, saves work and changes nothing.
+	Memo *Memo
 }
 
 // View is the Input, joined up for the subjects that decide.
@@ -38,8 +40,9 @@ type View struct {
 	ControlPlanes, Hosts []*Node
 
 	byAddress map[string]*Node
-	// groupings is filled as generations are rendered, so only one goroutine may decide on a View.
+	// groupings and stamps are filled as generations are rendered, so only one goroutine may decide on a View.
 	groupings map[int64]map[string]*grouping
+	stamps    map[service.Generation]string
 }
 
 // Node is one machine: what is wanted of it, what is recorded, and what was seen.
@@ -58,6 +61,8 @@ type Node struct {
 	KeptCordoned bool
 	// Upgrading means that it is being drained for a new kubelet, or stays so until that works.
 	Upgrading bool
+
+	notes *notes
 }
 
 // NewView joins the input up. It fails only if the file asks for a version that this build does not know.
@@ -66,10 +71,14 @@ func NewView(in Input) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &View{Input: in, Cluster: in.State.Cluster, Course: course, Wanted: wantedSettings(in.State, course.Now, in.Now), byAddress: map[string]*Node{}}
-	for _, n := range Machines(in.State) {
+	v := &View{Input: in, Cluster: in.State.Cluster, Course: course, Wanted: wantedSettings(in.State, course.Now, in.Now)}
+	machines := Machines(in.State)
+	nodes := make([]Node, len(machines))
+	v.Nodes, v.byAddress = make([]*Node, 0, len(machines)), make(map[string]*Node, len(machines))
+	for i, n := range machines {
 		member, enrolled := in.State.Roster[n.Address]
-		node := &Node{Node: n, Seen: vet(n, in.Seen.Nodes[n.Address]), Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
+		node := &nodes[i]
+		*node = Node{Node: n, Seen: vet(n, in.Seen.Nodes[n.Address]), Member: member, Enrolled: enrolled, Leaving: len(v.Nodes) >= len(v.Cluster.Nodes)}
 		v.Nodes = append(v.Nodes, node)
 		v.byAddress[n.Address] = node
 		if n.ControlPlane {
@@ -81,6 +90,9 @@ func NewView(in Input) (*View, error) {
 	}
 	v.noteQueues()
 	v.noteDrains()
+	if in.Memo != nil {
+		in.Memo.attach(v)
+	}
 	return v, nil
 }
 
@@ -98,8 +110,17 @@ func vet(n slipway.Node, seen observed.Node) observed.Node {
 	return seen
 }
 
-// Machines lists the nodes to observe: the file's in order, then those that are in the roster only.
+// Machines lists the nodes to observe: the file's in order, then those that are in the roster only. Nobody may change the list.
 func Machines(s *state.State) []slipway.Node {
+	enrolled := 0
+	for i := range s.Cluster.Nodes {
+		if _, in := s.Roster[s.Cluster.Nodes[i].Address]; in {
+			enrolled++
+		}
+	}
+	if enrolled == len(s.Roster) {
+		return slices.Clip(s.Cluster.Nodes)
+	}
 	left := maps.Clone(s.Roster)
 	for _, n := range s.Cluster.Nodes {
 		delete(left, n.Address)
@@ -131,9 +152,9 @@ func (v *View) Management(n *Node, component slipway.ManagementState) slipway.Ma
 	if n != nil && n.Resting {
 		return slipway.Unmanaged
 	}
-	states := []slipway.ManagementState{v.Cluster.ManagementState, component}
+	states := []slipway.ManagementState{v.Cluster.ManagementState, component, ""}
 	if n != nil {
-		states = append(states, n.ManagementState)
+		states[2] = n.ManagementState
 	}
 	for _, s := range []slipway.ManagementState{slipway.Unmanaged, slipway.Removed} {
 		if slices.Contains(states, s) {

@@ -55,7 +55,8 @@ func trustIn(r *state.Reading, trust state.Trust) string {
 
 // TrustLag names a resource that may lack the webhook CA, or a certificate from it, as that is now. Otherwise it is empty.
 func TrustLag(v *plan.View) string {
-	for _, e := range survey(v.State, v.Seen.Kube.Kinds) {
+	_, entries := survey(v.State, v.Seen.Kube.Kinds)
+	for _, e := range entries {
 		if trustIn(e.Reading, v.State.Trust) != "" && e.standing != applied && e.standing != unusable && e.standing != unserved {
 			return "the resource " + e.Key + " to be applied"
 		}

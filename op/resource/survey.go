@@ -69,7 +69,8 @@ func Kinds(st *state.State) map[schema.GroupVersionKind]bool {
 
 // Statuses describes the resources by key, given the watches on their kinds.
 func Statuses(st *state.State, kinds map[schema.GroupVersionKind]observed.Kind) []slipway.ResourceStatus {
-	return statuses(survey(st, kinds))
+	byKey, _ := survey(st, kinds)
+	return statuses(byKey)
 }
 
 func statuses(entries []*entry) []slipway.ResourceStatus {
@@ -79,7 +80,6 @@ func statuses(entries []*entry) []slipway.ResourceStatus {
 			Key: e.Key, Exists: e.exists, Applied: e.standing == applied, Failed: e.standing == refused || e.standing == unusable, Message: e.why,
 		}
 	}
-	slices.SortFunc(described, func(a, b slipway.ResourceStatus) int { return cmp.Compare(a.Key, b.Key) })
 	return described
 }
 
@@ -90,16 +90,22 @@ func IsBuiltIn(id manifest.ID) bool {
 	})
 }
 
-// survey judges every resource, in the order of applying.
-func survey(st *state.State, kinds map[schema.GroupVersionKind]observed.Kind) []*entry {
-	var entries []*entry
+// survey judges every resource. It returns them by key, and in the order of applying.
+func survey(st *state.State, kinds map[schema.GroupVersionKind]observed.Kind) (byKey, entries []*entry) {
 	for _, r := range all(st) {
 		e := &entry{Resource: r, Reading: r.Read(), outcome: st.Outcomes[r.Key]}
 		e.rank, e.digest = rank(e.ID), e.Digest+trustIn(e.Reading, st.Trust)
-		entries = append(entries, e)
+		byKey = append(byKey, e)
 	}
 	// The sort is stable so that, under one key, Slipway's own comes first.
-	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.Key, b.Key)) })
+	slices.SortStableFunc(byKey, func(a, b *entry) int { return cmp.Compare(a.Key, b.Key) })
+	ranks := map[int][]*entry{}
+	for _, e := range byKey {
+		ranks[e.rank] = append(ranks[e.rank], e)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(ranks)) {
+		entries = append(entries, ranks[rank]...)
+	}
 
 	holders, coming := make(map[manifest.ID]string, len(entries)), map[schema.GroupKind]bool{}
 	for _, e := range entries {
@@ -124,7 +130,7 @@ func survey(st *state.State, kinds map[schema.GroupVersionKind]observed.Kind) []
 			coming[e.Adds] = e.standing == fresh
 		}
 	}
-	return entries
+	return byKey, entries
 }
 
 // judge sets the standing. crdComing means that the CRD of its kind is about to be applied.

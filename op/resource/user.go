@@ -38,8 +38,8 @@ func decideResources(v *plan.View, p *plan.Plan) {
 		})
 		return
 	}
-	entries := survey(v.State, v.Seen.Kube.Kinds)
-	p.Resources = append(p.Resources, statuses(entries)...)
+	byKey, entries := survey(v.State, v.Seen.Kube.Kinds)
+	p.Resources = append(p.Resources, statuses(byKey)...)
 	gone, by := maps.Clone(v.State.Outcomes), map[standing][]*entry{}
 	for _, e := range entries {
 		delete(gone, e.Key)

@@ -23,6 +23,7 @@ const version = "rivers-2"
 func ForAPI(v *plan.View) rollout.Component {
 	return rollout.Component{
 		Name: service.Rivers, Phase: slipway.PhaseRivers, Placement: rollout.Everywhere,
+		Steady: true, Basis: fmt.Sprint(upstreams(v, parts.APIPort)),
 		Params: func(o slipway.Options) slipway.ServiceParams { return o.Rivers },
 		Render: func(*plan.Node, state.Settings) service.Spec { return apiSpec(v) },
 	}

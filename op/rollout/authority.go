@@ -61,7 +61,7 @@ func (r *rollout) onPreviousKeys(s *slot) bool {
 	if i < 0 {
 		return false
 	}
-	before := s.want.Spec
+	before := *s.want.Spec
 	before.Files = slices.Clone(before.Files)
 	before.Files[i].SecretDigest = r.State.Trust.SecretDigests[service.PreviousEncryptionConfig]
 	return before.Hashes().Restart == s.have.ProvenHash

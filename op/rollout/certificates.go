@@ -59,7 +59,7 @@ func (r *rollout) dueCertificates(s *slot, t target) []dueCertificate {
 			due, old = append(due, say("has expired")), true
 		case !r.Now.Before(renewAt):
 			due, old = append(due, say("has passed two thirds of its life")), true
-		default:
+		case len(t.Certificates) > 1:
 			young = append(young, say("is renewed with the others"))
 		}
 	}
@@ -96,18 +96,19 @@ func allReloaded(due []dueCertificate) bool {
 }
 
 func sameIdentity(a, b service.Identity) bool {
-	addresses := func(list []netip.Addr) (texts []string) {
-		for _, address := range list {
-			texts = append(texts, address.Unmap().String())
-		}
-		return texts
-	}
+	sameName := func(a, b string) bool { return a == b }
+	sameAddress := func(a, b netip.Addr) bool { return a.Unmap() == b.Unmap() }
 	return a.CommonName == b.CommonName && a.Server == b.Server && a.Client == b.Client &&
-		sameSet(a.Organization, b.Organization) && sameSet(a.DNSNames, b.DNSNames) && sameSet(addresses(a.Addresses), addresses(b.Addresses))
+		sameSet(a.Organization, b.Organization, sameName) && sameSet(a.DNSNames, b.DNSNames, sameName) && sameSet(a.Addresses, b.Addresses, sameAddress)
 }
 
-func sameSet(a, b []string) bool {
-	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
+func sameSet[T any](a, b []T, same func(T, T) bool) bool {
+	within := func(part, whole []T) bool {
+		return !slices.ContainsFunc(part, func(x T) bool {
+			return !slices.ContainsFunc(whole, func(y T) bool { return same(x, y) })
+		})
+	}
+	return within(a, b) && within(b, a)
 }
 
 // issue has the node make keys, and signs them with the names that the controller chose.

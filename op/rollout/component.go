@@ -51,6 +51,10 @@ type Component struct {
 	Placement func(*plan.Node) Placement
 	// Render describes the service on a known node. Programs need only Name, and Self ones a Version.
 	Render func(*plan.Node, state.Settings) service.Spec
+	// Steady lets a plan.Memo keep what Render returns. Render must then go by nothing but the cluster file, the node's
+	// entry there, its Host, the Settings less their time, the Trust, the pins of its own programs, and what Basis stands for.
+	Steady bool
+	Basis  string
 	// LiveUnknown says that what the Live files should hold is not known now, so they are not compared.
 	LiveUnknown bool
 
@@ -73,6 +77,10 @@ type Component struct {
 	Slack time.Duration
 	// Defers reports whether the user's settings for a running service wait for its next stop.
 	Defers bool
+	// Irrevocable says that the wanted generation is the only one that a new node can still start with.
+	Irrevocable bool
+	// Commit gives what a node's move to the wanted generation needs beyond its Guard. Its steps come last before the move.
+	Commit func(*plan.Node) Guard
 }
 
 // Guard is what it takes to stop a running process safely.

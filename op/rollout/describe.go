@@ -27,10 +27,8 @@ func (r *rollout) describe(s *slot) {
 	}
 	if s.have.Hashes.Restart == installed.hashes.Restart {
 		status.BuiltInArgs, status.ExtraArgs = installed.Args, hideSecrets(installed.ExtraArgs)
-		for _, f := range installed.Files {
-			if f.Path == r.ConfigPath && !f.Private && len(s.have.Drift) == 0 {
-				status.Config = slipway.ComponentConfig(f.Content)
-			}
+		if len(s.have.Drift) == 0 {
+			status.Config = installed.config
 		}
 	}
 	if s.attempt.Error != "" {
@@ -40,9 +38,13 @@ func (r *rollout) describe(s *slot) {
 	}
 	r.describeCertificates(s, installed, &status)
 	if r.plan.Services == nil {
-		r.plan.Services = map[string][]slipway.ServiceStatus{}
+		r.plan.Services = make(map[string][]slipway.ServiceStatus, len(r.Nodes))
 	}
-	r.plan.Services[s.Address] = append(r.plan.Services[s.Address], status)
+	services := r.plan.Services[s.Address]
+	if services == nil {
+		services = make([]slipway.ServiceStatus, 0, len(s.Report().Services))
+	}
+	r.plan.Services[s.Address] = append(services, status)
 }
 
 // hideSecrets blanks the values of flags whose names end like a secret's.
@@ -60,7 +62,7 @@ func hideSecrets(args []string) []string {
 }
 
 // diffOnce shows a change for the first node that it concerns, and again where node groups make it another.
-func (r *rollout) diffOnce(groupChange string, from, to service.Spec) string {
+func (r *rollout) diffOnce(groupChange string, from, to *service.Spec) string {
 	if r.showedDiff[groupChange] {
 		return ""
 	}
@@ -73,7 +75,7 @@ func (r *rollout) diffOnce(groupChange string, from, to service.Spec) string {
 }
 
 // specText lists what a Spec holds. Of values that may be secret it tells only whether they differ from before.
-func specText(spec, before service.Spec) string {
+func specText(spec, before *service.Spec) string {
 	var text strings.Builder
 	hidden := func(same bool) string {
 		if same {

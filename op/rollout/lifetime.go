@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/parts"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -38,16 +39,21 @@ func (r *rollout) outlasts(have service.CertificateStatus) bool {
 	return have.NotAfter.Sub(r.Now) > r.Cluster.CertificateLifetime()+service.Backdating
 }
 
+// parsedEnds spares each pass the parsing of the same few certificates.
+var parsedEnds parts.Memo[time.Time]
+
 // caEnd is zero if the CA's certificate cannot be read.
-func (r *rollout) caEnd(ca service.CA) time.Time {
-	end, known := r.caEnds[ca]
-	if !known {
-		if certificate := pki.SigningCertificate(r.State.Trust.CAs[ca]); certificate != nil {
-			end = certificate.NotAfter
-		}
-		r.caEnds[ca] = end
+func (r *rollout) caEnd(name service.CA) time.Time {
+	if _, known := r.caEnds[name]; !known {
+		ca := r.State.Trust.CAs[name]
+		r.caEnds[name] = parsedEnds.Get(ca.KeyID+ca.PEM, func() (end time.Time) {
+			if certificate := pki.SigningCertificate(ca); certificate != nil {
+				end = certificate.NotAfter
+			}
+			return end
+		})
 	}
-	return end
+	return r.caEnds[name]
 }
 
 // reloads reports whether the running program takes a new certificate up by itself, before the old one fails it.

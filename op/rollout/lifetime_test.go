@@ -32,7 +32,7 @@ func TestWhenACertificateIsRenewed(t *testing.T) {
 				plan: &plan.Plan{}, caEnds: map[service.CA]time.Time{service.CAServer: signed.Add(c.caLasts)},
 			}
 			have := service.CertificateStatus{Path: "/pki/server", NotBefore: signed.Add(-service.Backdating), NotAfter: signed.Add(c.granted)}
-			installed := target{Spec: service.Spec{Certificates: []service.Certificate{{Path: have.Path, CA: service.CAServer}}}}
+			installed := target{Spec: &service.Spec{Certificates: []service.Certificate{{Path: have.Path, CA: service.CAServer}}}}
 			r.describeCertificates(&slot{have: service.Status{Certificates: []service.CertificateStatus{have}}}, installed, &slipway.ServiceStatus{})
 
 			var scheduler plan.Scheduler

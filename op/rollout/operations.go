@@ -17,7 +17,7 @@ import (
 func (r *rollout) operation(s *slot, verb, kind, reason string) plan.Operation {
 	return plan.Operation{
 		ID: string(r.Name) + "/" + s.Address, Name: string(r.Name) + "-" + kind,
-		Summary: fmt.Sprintf("%s %s on %s", verb, r.Name, s.Name()), Reason: reason,
+		Summary: verb + " " + string(r.Name) + " on " + s.Name(), Reason: reason,
 		Address: s.Address, Service: r.Name, Phase: r.Phase,
 		Claims: []plan.Claim{plan.ServiceClaim(r.Name, s.Address)},
 	}
@@ -67,7 +67,9 @@ func (r *rollout) install(s *slot, t target) {
 		o.Reason = "its settings changed before it first worked"
 	}
 	o.WaitsFor = cmp.Or(r.unavailable(s, t), ask(r.Needs, s.Node), skew.Start(r.View, r.Name, s.Node, r.Settings(s.Node, t.Generation).Versions))
-	o.Steps = slices.Concat(r.guard(s).Protect(&o), []plan.Step{r.ensure(s, t, s.running()), r.awaitAlive(s)})
+	if guarded := r.guard(s).Protect(&o); o.WaitsFor == "" {
+		o.Steps = append(slices.Clip(guarded), r.ensure(s, t, s.running()), r.awaitAlive(s))
+	}
 	r.plan.Add(o)
 }
 
@@ -101,11 +103,10 @@ func (r *rollout) update(s *slot, t turn) bool {
 	if !resumed {
 		guarded = r.guard(s).Protect(&o)
 	}
-	if r.Name == service.Etcd && skew.RaisesEtcd(r.View, s.Node) {
-		// Written afterwards, it could be held up or lost, and the members be taken back to a minor that refuses their data.
-		risen := *r.State.Upgrade
-		risen.EtcdRisen = true
-		o.Claims, guarded = append(o.Claims, plan.Generations), append(guarded, plan.Record("record-upgrade", state.PutUpgrade(risen)))
+	guarded = append(guarded, ask(r.Commit, s.Node).Protect(&o)...)
+	if o.WaitsFor != "" {
+		r.plan.Add(o) // Most of a fleet waits, and has no use for steps.
+		return false
 	}
 	trial := []plan.Step{r.ensure(s, s.want, !resumed && s.running())}
 	if !s.running() {

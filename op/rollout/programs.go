@@ -51,7 +51,7 @@ func (r *rollout) send(n *plan.Node, batch string, programs []service.Program) s
 	send := plan.Operation{
 		ID: fmt.Sprintf("%s/%s/send/%s", r.Name, n.Address, batch), Name: "program-send",
 		Summary: fmt.Sprintf("send %s's programs to %s", r.Name, n.Name()), Address: n.Address, Service: r.Name, Phase: r.Phase,
-		Claims: []plan.Claim{{Name: "transfer", Limit: maxTransfers}, {Name: "transfer/" + n.Address, Limit: maxTransfersToOne}},
+		Claims: []plan.Claim{{Name: "transfer", Limit: maxTransfers, Throttle: true}, {Name: "transfer/" + n.Address, Limit: maxTransfersToOne, Throttle: true}},
 	}
 	from, address := r.Cluster.Artifacts, n.Address
 	for _, p := range programs {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -12,8 +13,11 @@ import (
 
 // target is a rendered service with its hashes, which are costly enough to take once.
 type target struct {
-	service.Spec
+	// Spec may be shared among nodes and decisions, so nobody may change it.
+	*service.Spec
 	hashes service.Hashes
+	// config is the content of the component's ConfigPath, unless that is the user's own file.
+	config slipway.ComponentConfig
 	// proven means that the node's own copy of what last worked is meant, with this Spec's live parts.
 	proven bool
 }
@@ -27,8 +31,8 @@ func (t target) orProven(have service.Status) target {
 	return t
 }
 
-// render completes the component's own Spec with program digests and the user's parameters.
-func (r *rollout) render(n *plan.Node, g service.Generation) target {
+// renderAfresh completes the component's own Spec with program digests and the user's parameters.
+func (r *rollout) renderAfresh(n *plan.Node, g service.Generation) target {
 	settings := r.Settings(n, g)
 	spec := r.Render(n, settings)
 	spec.Name, spec.Generation = r.Name, g
@@ -47,7 +51,15 @@ func (r *rollout) render(n *plan.Node, g service.Generation) target {
 		spec.Files = slices.DeleteFunc(spec.Files, func(own service.File) bool { return own.Path == f.Path })
 		spec.Files = append(spec.Files, service.File{Path: f.Path, Mode: f.FileMode(), Content: f.Content, Private: true})
 	}
-	return target{Spec: spec, hashes: spec.Hashes()}
+	// Most services are the same on most nodes.
+	if !reflect.DeepEqual(&spec, r.latest[g].Spec) {
+		t := target{Spec: &spec, hashes: spec.Hashes()}
+		if i := slices.IndexFunc(spec.Files, func(f service.File) bool { return f.Path == r.ConfigPath && !f.Private }); i >= 0 {
+			t.config = slipway.ComponentConfig(spec.Files[i].Content)
+		}
+		r.latest[g] = t
+	}
+	return r.latest[g]
 }
 
 func klogArgs(own, cluster slipway.Logging) []string {

@@ -22,8 +22,12 @@ type rollout struct {
 	halt *state.Attempt
 	// showedDiff keeps a fleet's plan from holding the same diff thousands of times.
 	showedDiff map[string]bool
-	// caEnds remembers what caEnd has parsed.
+	// caEnds remembers what caEnd has found.
 	caEnds map[service.CA]time.Time
+	// latest is what each generation last rendered as, on any node.
+	latest map[service.Generation]target
+	// managed is the component's own management state.
+	managed slipway.ManagementState
 }
 
 // slot is the component on one known node.
@@ -32,7 +36,7 @@ type slot struct {
 	have      service.Status
 	installed bool
 	placement Placement
-	// want is rendered only if the service is Present.
+	// want is blank unless the service is Present.
 	want      target
 	attempt   state.Attempt
 	attempted bool
@@ -41,10 +45,14 @@ type slot struct {
 // Decide adds the operations that one component needs on all nodes.
 func Decide(v *plan.View, p *plan.Plan, c Component) {
 	r := &rollout{View: v, Component: c, plan: p, showedDiff: map[string]bool{}, caEnds: map[service.CA]time.Time{}}
+	r.latest, r.managed = map[service.Generation]target{}, c.params(v.Cluster.Options).ManagementState
 	var slots, behind []*slot
 	var lost []*plan.Node
 	for _, n := range v.Nodes {
 		s := r.slot(n)
+		if s == nil {
+			continue
+		}
 		if r.halts(s.attempt) && r.halt == nil {
 			r.halt = &s.attempt
 		}
@@ -101,19 +109,24 @@ func (r *rollout) halts(a state.Attempt) bool {
 }
 
 func (r *rollout) management(n *plan.Node) slipway.ManagementState {
-	return r.Management(n, r.params(r.Cluster.Options).ManagementState)
+	return r.Management(n, r.managed)
 }
 
+// blank is what is wanted where a service is not Present.
+var blank = target{Spec: &service.Spec{}}
+
+// slot is nil where the component is not, and has no business.
 func (r *rollout) slot(n *plan.Node) *slot {
-	s := &slot{Node: n}
-	s.attempt, s.attempted = r.State.Attempts[state.Slot{Service: r.Name, Address: n.Address}]
-	if n.Report() == nil {
-		return s
+	attempt, attempted := r.State.Attempts[state.Slot{Service: r.Name, Address: n.Address}]
+	have, installed := n.Service(r.Name)
+	placement := Absent
+	if n.Report() != nil && r.management(n) != slipway.Removed {
+		placement = r.Placement(n)
 	}
-	s.have, s.installed = n.Service(r.Name)
-	if r.management(n) != slipway.Removed {
-		s.placement = r.Placement(n)
+	if placement != Present && !installed && !attempted {
+		return nil
 	}
+	s := &slot{Node: n, have: have, installed: installed, placement: placement, want: blank, attempt: attempt, attempted: attempted}
 	if s.placement == Present {
 		s.want = r.render(n, r.wantedOn(s))
 	}
@@ -150,7 +163,7 @@ func (s *slot) untried() bool {
 // tried on a node that can go back, so a newcomer takes what the others run and follows in its turn.
 func (r *rollout) firstGeneration(slots []*slot) service.Generation {
 	wanted := service.Generation{Number: r.Wanted.Generation}
-	if r.Name == service.Etcd && skew.EtcdRisen(r.View) {
+	if r.Irrevocable {
 		return wanted
 	}
 	if r.halt != nil {

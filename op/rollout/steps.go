@@ -22,7 +22,7 @@ func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 		}
 		// A node whose file is intact can do without the secret.
 		secrets, unread := readSecrets(ctx, w.Authority, names)
-		err = node.Ensure(ctx, agentapi.Ensure{Spec: t.Spec, Proven: t.proven, Issued: issued, Reloaded: allReloaded(due), Restart: restart, Secrets: secrets, RetiredKeys: retired})
+		err = node.Ensure(ctx, agentapi.Ensure{Spec: *t.Spec, Proven: t.proven, Issued: issued, Reloaded: allReloaded(due), Restart: restart, Secrets: secrets, RetiredKeys: retired})
 		if _, blamed := errors.AsType[*service.Failure](err); err == nil || blamed {
 			return err
 		}

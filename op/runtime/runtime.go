@@ -60,7 +60,7 @@ func ChosenCgroupDriver(kubelet slipway.KubeletParams) string {
 // Containerd is the container runtime.
 func Containerd(*plan.View) rollout.Component {
 	return rollout.Component{
-		Name: service.Containerd, Phase: slipway.PhaseK8sStart,
+		Name: service.Containerd, Phase: slipway.PhaseK8sStart, Steady: true,
 		Params: func(o slipway.Options) slipway.ServiceParams { return o.Containerd },
 		GroupParams: func(g slipway.NodeGroup) slipway.GroupKubeletParams {
 			return slipway.GroupKubeletParams{GroupParams: g.Containerd}
@@ -117,7 +117,7 @@ SystemdCgroup = %t
 // Images keeps the pause and CoreDNS images in the node's containerd.
 func Images(v *plan.View) rollout.Component {
 	return rollout.Component{
-		Name: service.Images, Phase: slipway.PhaseK8sStart, Needs: Needs,
+		Name: service.Images, Phase: slipway.PhaseK8sStart, Needs: Needs, Steady: true,
 		Placement: rollout.Everywhere,
 		Render: func(n *plan.Node, s state.Settings) service.Spec {
 			coredns := service.Program{Name: "coredns", Digest: v.State.Pins[s.Versions.Program("coredns", n.Report().Host.Arch)]}
