@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -41,6 +42,7 @@ type links struct {
 	follows     scope
 	// aimed is the state that the fleet was last set from, and kindsOf the same for the watches on resources.
 	aimed, kindsOf *state.State
+	machines       []slipway.Node
 	outages        observed.Outages
 }
 
@@ -76,18 +78,23 @@ func (l *links) observe(st *state.State) observed.Cluster {
 func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI bool) {
 	machines := plan.Machines(st)
 	if !l.follows.workers {
-		machines = slices.DeleteFunc(machines, func(n slipway.Node) bool { return !st.Roster[n.Address].ControlPlane })
+		machines = slices.DeleteFunc(slices.Clone(machines), func(n slipway.Node) bool { return !st.Roster[n.Address].ControlPlane })
 	}
-	if l.aimed != st {
+	if before := l.aimed; before != st {
 		l.aimed = st
 		l.credentials.trust(st.Trust)
-		l.fleet.SetNodes(st.Cluster.SSH, machines)
+		// Most changes of the store leave the machines as they are.
+		if before == nil || before.Cluster != st.Cluster || before.Refresh != st.Refresh || !reflect.DeepEqual(l.machines, machines) {
+			l.machines = machines
+			l.fleet.SetNodes(st.Cluster.SSH, machines)
+		}
 		l.kube.Trust(st.Cluster.TrustedRESTMappings)
 		l.kube.SetDNSService(st.Cluster.DNSService)
 	}
 	nodes = l.fleet.Observe()
 	var members, servers []string
-	for _, n := range machines {
+	for i := range machines {
+		n := &machines[i]
 		// Only the store says who may be a control plane. A worker's word for it is not taken.
 		if report := nodes[n.Address].Report; report != nil && st.Roster[n.Address].ControlPlane && !st.HoldsOldEtcd(n.Address, report.Restore.Cleared) {
 			if report.Services[service.Etcd].State == service.Running && l.follows.etcd {

@@ -23,14 +23,17 @@ import (
 
 const (
 	// refreshPatience is how long a requested fresh look waits for slow nodes, since no pass runs meanwhile.
-	refreshPatience = 2 * time.Second
+	refreshPatience        = 2 * time.Second
+	refreshPatiencePerNode = time.Millisecond
 	// passGap lets a burst of changes share one pass.
 	passGap = 20 * time.Millisecond
+	// mostRest bounds the rest after a long decision, which leaves the operations half of the time.
+	mostRest = time.Second
 	// storeRetry is the pause after the store failed to answer.
 	storeRetry = time.Second
 )
 
-// controller is one term of leadership. Only its loop touches it; operations talk to the loop through events.
+// controller is one term of leadership. Only its loop touches it; operations talk to the loop through the dispatcher.
 type controller struct {
 	Options
 	leader *store.Leadership
@@ -39,9 +42,10 @@ type controller struct {
 	links      *links
 	checker    *checker
 	settings   *settingsChecker
-	scheduler  plan.Scheduler
+	dispatcher dispatcher
+	memo       plan.Memo
+	pace       reportPace
 	operations sync.WaitGroup
-	events     events
 	inventory  *inventory
 	sealed     sealedStore
 	backup     backupRunner
@@ -54,6 +58,8 @@ type controller struct {
 	generation, refreshed int64
 	validated             *slipway.Cluster
 	conditions            []slipway.Condition
+	// deciding is how long the last pass took over its decision.
+	deciding time.Duration
 }
 
 // Lead runs the loop. It returns nil when ctx ends, and an error when the leadership is lost.
@@ -65,6 +71,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 	defer func() {
 		c.Monitor.expectAt(time.Now())
 		defer c.Monitor.expectAt(time.Time{})
+		c.dispatcher.withdraw()
 		endTerm()
 		c.operations.Wait()
 		c.checker.running.Wait()
@@ -97,6 +104,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 		c.Monitor.expectAt(began)
 		pause, err := c.pass(term)
 		c.Monitor.passEnded(began, err)
+		rested := time.Now().Add(min(c.deciding-passGap, mostRest))
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -121,7 +129,7 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 		}
 		select {
 		case <-term.Done():
-		case <-time.After(passGap - time.Since(began)):
+		case <-time.After(max(passGap-time.Since(began), time.Until(rested))):
 		}
 	}
 }
@@ -134,15 +142,24 @@ func (c *controller) poke() {
 func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
 	// Operations end here and nowhere else, so the observation below shows all that they did.
-	c.events.deliver(&c.scheduler, began)
+	c.dispatcher.finish(began)
 	c.backup.collect()
 	var decided *slipway.ClusterStatus
-	defer func() { c.Monitor.decided(decided) }()
+	defer func() {
+		if c.Monitor.decided(decided); decided == nil {
+			c.dispatcher.withdraw()
+		}
+	}()
+	c.deciding = 0
 	st, err := c.leader.Mirror().State()
 	if err != nil {
 		return storeRetry, err
 	}
+	if st.Cluster == nil || st.Paused || st.Generation != c.generation {
+		c.dispatcher.withdraw()
+	}
 	if st.Cluster == nil {
+		c.memo = plan.Memo{}
 		c.disconnect()
 		c.checker.follow(ctx, nil)
 		return c.Interval, nil
@@ -151,25 +168,27 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 		return storeRetry, err
 	}
 	if st.Generation != c.generation || st.Refresh != c.refreshed {
-		c.scheduler.Forgive()
+		c.dispatcher.forgive()
 	}
 	if st.Refresh != c.refreshed && c.links.aimed != nil {
-		c.links.refresh(ctx, st, refreshPatience)
+		c.links.refresh(ctx, st, refreshPatience+time.Duration(len(st.Cluster.Nodes))*refreshPatiencePerNode)
 	}
 	c.generation, c.refreshed = st.Generation, st.Refresh
 
+	deciding := time.Now()
 	status, err := c.decideAndStart(ctx, st)
+	c.deciding = time.Since(deciding)
 	if err != nil {
 		status = unusable(st, err)
 	} else {
 		decided = &status
 	}
-	line := slipway.ServerStatus{Phase: status.Phase, Timestamp: began.UTC()}
-	if err := c.leader.PublishStatus(ctx, line, store.Report{Status: status, Refresh: c.refreshed}); err != nil {
-		return storeRetry, err
+	pause, failure := c.publish(ctx, status, began)
+	if failure != nil {
+		return storeRetry, failure
 	}
-	pause := c.followBackups(ctx, st, status.Backup)
-	if retry, pending := c.scheduler.NextRetry(began); pending {
+	pause = min(pause, c.followBackups(ctx, st, status.Backup))
+	if retry, pending := c.dispatcher.nextRetry(began); pending {
 		return min(time.Until(retry), pause), err
 	}
 	return pause, err
@@ -192,7 +211,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	if !c.LeaveQueues() {
 		seen.Verdicts = c.checker.follow(ctx, queue.Checks(st))
 	}
-	v, err := view(c.Options, st, seen)
+	v, err := view(c.Options, st, seen, &c.memo)
 	if err != nil {
 		return slipway.ClusterStatus{}, err
 	}
@@ -205,10 +224,10 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
 		Copies:   storeCopies{c.Options, c.leader.Mirror(), c.links.fleet, &c.sealed},
 	}
-	for _, o := range c.scheduler.Admit(p, v.Now) {
+	differences := c.dispatcher.admit(p, v.Now, func(o plan.Operation) {
 		c.operations.Go(func() { c.run(ctx, world, o) })
-	}
-	status := op.Status(v, p, c.scheduler.Describe(p), c.conditions)
+	})
+	status := op.Status(v, p, differences, c.conditions)
 	c.conditions = status.Conditions
 	return status, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -63,13 +62,13 @@ func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation
 		log.Error("failed", "step", record.Command.Name, "error", err)
 	}
 	ended(err)
-	c.events.add(event{id: o.ID, ended: true, err: err})
+	c.dispatcher.end(o.ID, err)
 	c.poke()
 }
 
 func (c *controller) runSteps(ctx context.Context, world plan.World, o plan.Operation, record *slipway.Record) error {
 	for i, step := range o.Steps {
-		c.events.add(event{id: o.ID, step: step.Name})
+		c.dispatcher.step(o.ID, step.Name)
 		if i > 0 && !o.Routine {
 			record.Command.Name = step.Name
 			if err := c.leader.UpdateRecord(ctx, record); err != nil {
@@ -90,36 +89,4 @@ func runStep(ctx context.Context, world plan.World, step plan.Step) error {
 		defer cancel()
 	}
 	return step.Run(ctx, world)
-}
-
-// event is an operation's word to the loop: it has reached a step, or ended.
-type event struct {
-	id, step string
-	ended    bool
-	err      error
-}
-
-// events is a queue that never blocks an operation.
-type events struct {
-	mu      sync.Mutex
-	pending []event
-}
-
-func (q *events) add(e event) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.pending = append(q.pending, e)
-}
-
-func (q *events) deliver(s *plan.Scheduler, now time.Time) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, e := range q.pending {
-		if e.ended {
-			s.Finish(e.id, e.err, now)
-		} else {
-			s.Step(e.id, e.step)
-		}
-	}
-	q.pending = nil
 }

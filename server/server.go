@@ -28,6 +28,8 @@ const (
 	defaultMaxConcurrentUpdates = 10
 	// inspectPatience is how long an observer waits for a node that neither answers nor refuses.
 	inspectPatience = 15 * time.Second
+	// inspectPatiencePerNode is for the handshakes of a fleet, which take their turns.
+	inspectPatiencePerNode = 10 * time.Millisecond
 )
 
 // Options configure a controller or an observer.
@@ -93,7 +95,7 @@ func Inspect(ctx context.Context, o Options, st *state.State) (slipway.ClusterSt
 	if o.Authority != nil {
 		seen.AuthorityOutage = o.Authority.Check(ctx)
 	}
-	v, err := view(o, st, seen)
+	v, err := view(o, st, seen, nil)
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return slipway.ClusterStatus{}, err
 	}
@@ -109,10 +111,10 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 	}
 	links := newLinks(o, agentapi.Caller{ClusterID: identity.ClusterID}, func() {}, wholeCluster)
 	defer links.close()
-	links.refresh(ctx, st, inspectPatience)
+	links.refresh(ctx, st, inspectPatience+time.Duration(len(st.Cluster.Nodes))*inspectPatiencePerNode)
 	seen := links.observe(st)
 	if o.CheckUpgrade {
-		v, err := view(o, st, seen)
+		v, err := view(o, st, seen, nil)
 		if err != nil {
 			return seen, err
 		}
@@ -122,8 +124,8 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 	return seen, err
 }
 
-func view(o Options, st *state.State, seen observed.Cluster) (*plan.View, error) {
-	v, err := plan.NewView(plan.Input{State: st, Seen: seen, Now: time.Now(), MaxConcurrentUpdates: o.MaxConcurrentUpdates, LeaveQueues: o.LeaveQueues()})
+func view(o Options, st *state.State, seen observed.Cluster, memo *plan.Memo) (*plan.View, error) {
+	v, err := plan.NewView(plan.Input{State: st, Seen: seen, Now: time.Now(), MaxConcurrentUpdates: o.MaxConcurrentUpdates, LeaveQueues: o.LeaveQueues(), Memo: memo})
 	if err != nil {
 		return nil, fmt.Errorf("the stored cluster cannot be used: %w", err)
 	}

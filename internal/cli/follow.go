@@ -150,7 +150,7 @@ func (f *follower) resign() {
 }
 
 func (f *follower) readReport(ctx context.Context) error {
-	report, err := f.store.Report(ctx)
+	report, err := f.store.BriefReport(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		f.progress.forgetStatus()
 		return nil

@@ -61,7 +61,7 @@ func (f *follower) tidyUp(ctx context.Context) error {
 	}
 	refresh, err := f.store.RequestRefresh(ctx)
 	for ; err == nil; err = wait.Sleep(ctx, followTick) {
-		report, err := f.store.Report(ctx)
+		report, err := f.store.BriefReport(ctx)
 		select {
 		case <-f.term.ended:
 			return f.term.err

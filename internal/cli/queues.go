@@ -65,7 +65,7 @@ func (q queue[E]) list(ctx context.Context, s *session) ([]E, error) {
 	if err != nil {
 		return nil, err
 	}
-	report, err := s.store.Report(ctx)
+	report, err := s.store.BriefReport(ctx)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}

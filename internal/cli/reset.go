@@ -207,7 +207,7 @@ func (s *session) awaitPause(ctx context.Context) error {
 			return errors.New("the controller has not acknowledged the pause; stop it, or try again")
 		case <-reports:
 		}
-		report, err := s.store.Report(ctx)
+		report, err := s.store.BriefReport(ctx)
 		if errors.Is(err, store.ErrNotFound) {
 			if _, err = s.store.Leader(ctx); errors.Is(err, store.ErrNoLeader) {
 				return nil

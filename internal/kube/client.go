@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -65,7 +66,8 @@ type Client struct {
 	grace   time.Duration
 	running sync.WaitGroup
 	// restarts has a lock of its own.
-	restarts restarts
+	restarts        restarts
+	awaitedKubelets atomic.Int64
 
 	mu         sync.Mutex
 	closed     bool

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	leasePause     = 200 * time.Millisecond
+	leasePause = 200 * time.Millisecond
+	// leaseShare lengthens the pause when many kubelets are awaited, to 200 requests a second in all.
+	leaseShare     = 5 * time.Millisecond
 	leaseReadLimit = 5 * time.Second
 	// fairChance is how long the API server must have answered before a kubelet's silence is the kubelet's fault.
 	// A kubelet renews its Lease every 10 s.
@@ -39,6 +41,8 @@ func (c *Client) AwaitNode(ctx context.Context, name string, timeout time.Durati
 // It fails with a *service.Failure if the API server answers and the kubelet does not show up in time.
 func (c *Client) AwaitKubelet(ctx context.Context, name string, ready bool, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
+	c.awaitedKubelets.Add(1)
+	defer c.awaitedKubelets.Add(-1)
 	var (
 		// first is only compared with later values, since the node's clock may differ from ours.
 		first          *time.Time
@@ -68,7 +72,7 @@ func (c *Client) AwaitKubelet(ctx context.Context, name string, ready bool, time
 			}
 			return &service.Failure{Service: service.Kubelet, Reason: fmt.Sprintf("runs, but after %s %s", timeout, missing)}
 		}
-		if wait.Sleep(ctx, leasePause) != nil {
+		if wait.Sleep(ctx, max(leasePause, time.Duration(c.awaitedKubelets.Load())*leaseShare)) != nil {
 			return fmt.Errorf("wait for the kubelet of %s: %w", name, ctx.Err())
 		}
 	}

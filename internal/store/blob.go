@@ -34,8 +34,8 @@ func (b blob) folder(prefix string) string { return prefix + b.ID + "/" }
 
 func (b blob) chunkKey(prefix string, i int) string { return numbered(b.folder(prefix), int64(i)) }
 
-// pack returns a blob and the chunks that must be stored for it.
-func pack(content []byte) (blob, [][]byte, error) {
+// pack returns a blob and the chunks that must be stored for it, which are none if it packs into inline bytes.
+func pack(content []byte, inline int) (blob, [][]byte, error) {
 	if len(content) > maxBlobSize {
 		return blob{}, nil, fmt.Errorf("%d MiB is more than the store's limit of %d MiB", len(content)>>20, maxBlobSize>>20)
 	}
@@ -44,7 +44,7 @@ func pack(content []byte) (blob, [][]byte, error) {
 	_, _ = w.Write(content) // A bytes.Buffer takes all.
 	_ = w.Close()
 	b := blob{ID: rand.Text()}
-	if packed.Len() <= maxInline {
+	if packed.Len() <= inline {
 		b.Inline = packed.Bytes()
 		return b, nil, nil
 	}
@@ -92,7 +92,7 @@ type staging struct {
 
 // add stores the chunks of some content, and returns the operations that must go with its blob.
 func (s *staging) add(ctx context.Context, prefix string, content []byte) (b blob, publish []clientv3.Op, err error) {
-	b, chunks, err := pack(content)
+	b, chunks, err := pack(content, maxInline)
 	if err != nil {
 		return b, nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,16 +21,19 @@ const (
 	maxBatchBytes = 1 << 20
 )
 
-// recordQueue writes new records in the order of their IDs. Those that arrive during a write share the next one.
+// recordQueue writes records in the order in which they come. Those that arrive during a write share the next one.
 type recordQueue struct {
 	mu      sync.Mutex
 	nextID  int64
-	waiting []newRecord
+	waiting []recordWrite
 	writing bool
+	// storedNext is the writer's own: the ID after the last that it has sent to the store.
+	storedNext int64
 }
 
-type newRecord struct {
+type recordWrite struct {
 	id      int64
+	begins  bool
 	put     clientv3.Op
 	written chan error
 }
@@ -54,10 +59,22 @@ func batchLength(n int, put func(int) clientv3.Op) int {
 
 // BeginRecord gives r the next ID and stores it. The newest 1000 records are kept.
 func (l *Leadership) BeginRecord(ctx context.Context, r *slipway.Record) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	return l.writeRecord(ctx, r, true)
+}
+
+// UpdateRecord rewrites a record that was begun, unless newer ones have pushed it out.
+func (l *Leadership) UpdateRecord(ctx context.Context, r *slipway.Record) error {
+	if r.ID == 0 {
+		return errors.New("update a record: it was never begun")
 	}
-	written, err := l.enqueue(r)
+	return l.writeRecord(ctx, r, false)
+}
+
+func (l *Leadership) writeRecord(ctx context.Context, r *slipway.Record, begins bool) error {
+	if err := ctx.Err(); err != nil {
+		return l.orDeposed(err)
+	}
+	written, err := l.enqueue(r, begins)
 	if err != nil {
 		return err
 	}
@@ -65,18 +82,22 @@ func (l *Leadership) BeginRecord(ctx context.Context, r *slipway.Record) error {
 	return <-written
 }
 
-func (l *Leadership) enqueue(r *slipway.Record) (<-chan error, error) {
+func (l *Leadership) enqueue(r *slipway.Record, begins bool) (<-chan error, error) {
 	q := &l.records
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	r.ID = q.nextID
+	if begins {
+		r.ID = q.nextID
+	}
 	put, err := putRecord(*r)
 	if err != nil {
 		return nil, err
 	}
-	q.nextID++
+	if begins {
+		q.nextID++
+	}
 	written := make(chan error, 1)
-	q.waiting = append(q.waiting, newRecord{r.ID, put, written})
+	q.waiting = append(q.waiting, recordWrite{r.ID, begins, put, written})
 	if !q.writing {
 		q.writing = true
 		go l.writeRecords()
@@ -84,7 +105,7 @@ func (l *Leadership) enqueue(r *slipway.Record) (<-chan error, error) {
 	return written, nil
 }
 
-func (q *recordQueue) take() []newRecord {
+func (q *recordQueue) take() []recordWrite {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n := batchLength(len(q.waiting), func(i int) clientv3.Op { return q.waiting[i].put })
@@ -95,31 +116,34 @@ func (q *recordQueue) take() []newRecord {
 
 func (l *Leadership) writeRecords() {
 	for batch := l.records.take(); len(batch) > 0; batch = l.records.take() {
-		next := batch[len(batch)-1].id + 1
-		ops := []clientv3.Op{
-			clientv3.OpPut(nextRecordKey, strconv.FormatInt(next, 10)),
-			clientv3.OpDelete(recordPrefix, clientv3.WithRange(numbered(recordPrefix, max(0, next-keptRecords)))),
-		}
-		for _, r := range batch {
-			ops = append(ops, r.put)
-		}
-		_, err := l.fenced(l.life, ops...)
+		_, err := l.fenced(l.life, l.records.operations(batch)...)
 		for _, r := range batch {
 			r.written <- err
 		}
 	}
 }
 
-// UpdateRecord rewrites a record that was begun, unless newer ones have pushed it out.
-func (l *Leadership) UpdateRecord(ctx context.Context, r *slipway.Record) error {
-	if r.ID == 0 {
-		return errors.New("update a record: it was never begun")
+// operations may be none, and the transaction then only asks whether this is still the leader.
+func (q *recordQueue) operations(batch []recordWrite) (ops []clientv3.Op) {
+	before := q.storedNext
+	puts := make(map[int64]clientv3.Op, len(batch)) // etcd refuses a transaction that names a key twice.
+	for _, r := range batch {
+		if puts[r.id] = r.put; r.begins {
+			q.storedNext = r.id + 1
+		}
 	}
-	put, err := putRecord(*r)
-	if err == nil {
-		_, err = l.fenced(ctx, clientv3.OpTxn([]clientv3.Cmp{absent(numbered(recordPrefix, r.ID))}, nil, []clientv3.Op{put}))
+	oldest := max(0, q.storedNext-keptRecords)
+	if q.storedNext != before {
+		ops = append(ops,
+			clientv3.OpPut(nextRecordKey, strconv.FormatInt(q.storedNext, 10)),
+			clientv3.OpDelete(recordPrefix, clientv3.WithRange(numbered(recordPrefix, oldest))))
 	}
-	return err
+	for _, id := range slices.Sorted(maps.Keys(puts)) {
+		if id >= oldest && id < q.storedNext {
+			ops = append(ops, puts[id])
+		}
+	}
+	return ops
 }
 
 // takeOverRecords finds the next ID, and cancels what earlier leaders left unfinished.
@@ -145,7 +169,7 @@ func (l *Leadership) takeOverRecords(ctx context.Context) error {
 		}
 		puts = append(puts, put)
 	}
-	l.records.nextID = max(next, 1)
+	l.records.nextID, l.records.storedNext = max(next, 1), max(next, 1)
 	for len(puts) > 0 {
 		n := batchLength(len(puts), func(i int) clientv3.Op { return puts[i] })
 		if _, err := l.fenced(ctx, puts[:n]...); err != nil {

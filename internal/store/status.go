@@ -2,16 +2,12 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"sync"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/slipway-k8s/slipway"
-	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // Report is the leader's whole view of the cluster.
@@ -19,64 +15,6 @@ type Report struct {
 	Status slipway.ClusterStatus `json:"status"`
 	// Refresh is the State.Refresh that the view answers.
 	Refresh int64 `json:"refresh"`
-}
-
-type publishedReport struct {
-	sync.Mutex
-	digest string
-}
-
-// PublishStatus writes the status, and the report if it has changed. Both go when the leadership does.
-func (l *Leadership) PublishStatus(ctx context.Context, status slipway.ServerStatus, report Report) error {
-	line, lineErr := json.Marshal(status)
-	content, contentErr := json.Marshal(report)
-	if err := errors.Join(lineErr, contentErr); err != nil {
-		return fmt.Errorf("publish the status: %w", err)
-	}
-	putStatus := clientv3.OpPut(statusKey, string(line), clientv3.WithLease(l.lease))
-	digest := service.Digest(content)
-
-	l.published.Lock()
-	defer l.published.Unlock()
-	if digest == l.published.digest {
-		done, err := l.fenced(ctx, putStatus, clientv3.OpGet(reportKey, clientv3.WithKeysOnly()))
-		if err != nil || oneAt(done, 1) != nil { // ForgetCluster may have deleted it.
-			return err
-		}
-	}
-	l.published.digest = ""
-	written, err := l.writeReport(ctx, content, putStatus)
-	if written {
-		l.published.digest = digest
-	}
-	return err
-}
-
-// writeReport publishes nothing if ForgetCluster takes the chunks from under it.
-func (l *Leadership) writeReport(ctx context.Context, content []byte, putStatus clientv3.Op) (bool, error) {
-	b, chunks, err := pack(content)
-	if err != nil {
-		return false, fmt.Errorf("publish the status: %w", err)
-	}
-	var staged []clientv3.Cmp
-	for i, chunk := range chunks {
-		key := b.chunkKey(reportChunkPrefix, i)
-		if _, err := l.fenced(ctx, clientv3.OpPut(key, string(chunk), clientv3.WithLease(l.lease))); err != nil {
-			return false, err
-		}
-		staged = append(staged, clientv3.Compare(clientv3.CreateRevision(key), ">", 0))
-	}
-	encoded, err := json.Marshal(b)
-	if err != nil {
-		return false, err
-	}
-	ours := b.folder(reportChunkPrefix)
-	done, err := l.fenced(ctx, putStatus, clientv3.OpTxn(staged, []clientv3.Op{
-		clientv3.OpPut(reportKey, string(encoded), clientv3.WithLease(l.lease)),
-		clientv3.OpDelete(reportChunkPrefix, clientv3.WithRange(ours)),
-		clientv3.OpDelete(clientv3.GetPrefixRangeEnd(ours), clientv3.WithRange(clientv3.GetPrefixRangeEnd(reportChunkPrefix))),
-	}, nil))
-	return err == nil && done.Responses[1].GetResponseTxn().GetSucceeded(), err
 }
 
 // readPublished returns a key, and etcd's revision, if the living leader wrote it.
@@ -106,19 +44,45 @@ func (s *Store) ServerStatus(ctx context.Context) (slipway.ServerStatus, error) 
 
 // Report returns the living leader's report, or ErrNotFound.
 func (s *Store) Report(ctx context.Context) (Report, error) {
+	report, parts, revision, err := s.readReport(ctx)
+	if err != nil || len(parts) == 0 {
+		return report, err
+	}
+	report.Status.Nodes = make([]slipway.NodeStatus, 0, len(report.Status.Nodes))
+	for _, part := range parts {
+		nodes, err := unpackReport[[]slipway.NodeStatus](ctx, s, part, revision)
+		if err != nil {
+			return Report{}, err
+		}
+		report.Status.Nodes = append(report.Status.Nodes, nodes...)
+	}
+	return report, nil
+}
+
+// BriefReport is Report for those who need none of the nodes' labels and services, which are most of a fleet's.
+func (s *Store) BriefReport(ctx context.Context) (Report, error) {
+	report, _, _, err := s.readReport(ctx)
+	return report, err
+}
+
+func (s *Store) readReport(ctx context.Context) (brief Report, parts []blob, revision int64, err error) {
 	kv, revision, err := s.readPublished(ctx, reportKey)
 	if err != nil {
-		return Report{}, err
+		return brief, nil, 0, err
 	}
-	b, err := decode[blob](kv)
-	if err != nil {
-		return Report{}, err
+	index, err := decode[reportIndex](kv)
+	if err == nil {
+		brief, err = unpackReport[Report](ctx, s, index.blob, revision)
 	}
+	return brief, index.Parts, revision, err
+}
+
+func unpackReport[T any](ctx context.Context, s *Store, b blob, revision int64) (value T, err error) {
 	content, err := s.unpack(ctx, reportChunkPrefix, b, revision)
 	if err != nil {
-		return Report{}, err
+		return value, err
 	}
-	return decode[Report](&mvccpb.KeyValue{Key: kv.Key, Value: content})
+	return decode[T](&mvccpb.KeyValue{Key: []byte(reportKey), Value: content})
 }
 
 // WatchReport yields a wake-up once it is watching, and then whenever the report may have changed or gone,
