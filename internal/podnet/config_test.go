@@ -7,7 +7,7 @@ import (
 )
 
 func node(address, subnet string) Node {
-	return Node{netip.MustParseAddr(address), netip.MustParsePrefix(subnet)}
+	return Node{Address: netip.MustParseAddr(address), Subnet: netip.MustParsePrefix(subnet)}
 }
 
 func configOf(self Node, nodes ...Node) Config {
@@ -21,6 +21,17 @@ func configOf(self Node, nodes ...Node) Config {
 func paired(primary, secondary Config) Config {
 	primary.Secondary = &secondary
 	return primary
+}
+
+func TestSetSelfFindsBothAddresses(t *testing.T) {
+	first, second := node("2001:db8::1", "fd00:64::/64"), node("2001:db8::2", "fd00:64:0:1::/64")
+	self, other := node("192.0.2.1", "10.64.1.0/24"), node("192.0.2.2", "10.64.2.0/24")
+	first.Primary, second.Primary = other.Address, self.Address
+	config := paired(configOf(other, self, other), configOf(first, first, second))
+	config.SetSelf(self.Address)
+	if err := config.Validate(); err != nil || config.self() != self || config.Secondary.self() != second {
+		t.Errorf("the node is %s and %s: %v", config.Address, config.Secondary.Address, err)
+	}
 }
 
 func TestValidate(t *testing.T) {
