@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/op/controlplane"
 	"github.com/slipway-k8s/slipway/op/plan"
 	"github.com/slipway-k8s/slipway/op/restore"
 )
@@ -91,7 +90,7 @@ func (r *restorer) vet(ctx context.Context, source restoreSource) error {
 
 // neededKeys leaves alone the keys of a file that the user has given the API servers.
 func (r *restorer) neededKeys(source restoreSource) []string {
-	if slices.ContainsFunc(r.st.Cluster.Options.APIServer.Args(), func(arg string) bool { return strings.HasPrefix(arg, "--encryption-provider-config") }) {
+	if controlplane.OwnEncryption(r.st.Cluster) != "" {
 		return nil
 	}
 	return source.EncryptionKeys

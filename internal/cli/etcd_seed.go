@@ -13,7 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/fleet"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/etcd"
-	"github.com/slipway-k8s/slipway/op/restore"
+	"github.com/slipway-k8s/slipway/op/plan"
 )
 
 // chooseSeed finds a control plane of the file that answers, and says what becomes of those that do not.
@@ -22,7 +22,7 @@ func (r *restorer) chooseSeed(preferred string) (seed etcdHost, err error) {
 		switch {
 		case h.err != nil:
 			r.line(markWarning, "%s is left out, and gets the new data when it is back: %v", h.Name(), h.err)
-		case h.ControlPlane && restore.Managed(h.ManagementState) && (seed.report == nil || h.Address == preferred):
+		case h.ControlPlane && plan.Combined(h.ManagementState) == slipway.Managed && (seed.report == nil || h.Address == preferred):
 			seed = h
 		}
 	}

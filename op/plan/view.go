@@ -146,7 +146,7 @@ func (v *View) NameOf(address string) string {
 // Built reports whether etcd has been created.
 func (v *View) Built() bool { return v.State.Bootstrap != nil && v.State.Bootstrap.Done }
 
-// Management combines the states of the cluster, a node (or nil) and a component. Unmanaged beats Removed.
+// Management combines the states of the cluster, a node (or nil) and a component.
 // A node is also left alone while it rests.
 func (v *View) Management(n *Node, component slipway.ManagementState) slipway.ManagementState {
 	if n != nil && n.Resting {
@@ -156,6 +156,11 @@ func (v *View) Management(n *Node, component slipway.ManagementState) slipway.Ma
 	if n != nil {
 		states[2] = n.ManagementState
 	}
+	return Combined(states...)
+}
+
+// Combined is what several states, which may be unset, come to. Unmanaged beats Removed.
+func Combined(states ...slipway.ManagementState) slipway.ManagementState {
 	for _, s := range []slipway.ManagementState{slipway.Unmanaged, slipway.Removed} {
 		if slices.Contains(states, s) {
 			return s

@@ -8,16 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/plan"
 )
-
-// Managed reports whether a management_state, which may be unset, lets Slipway do its work.
-func Managed(s slipway.ManagementState) bool { return s != slipway.Unmanaged && s != slipway.Removed }
 
 // CheckCluster refuses a cluster in which no restore could end.
 func CheckCluster(s *state.State) error {
@@ -25,10 +22,8 @@ func CheckCluster(s *state.State) error {
 		return errors.New("this store's cluster has no etcd to replace; to bring back a whole cluster from a backup, use an empty --state-dir")
 	}
 	o := s.Cluster.Options
-	for _, m := range []slipway.ManagementState{s.Cluster.ManagementState, o.Etcd.ManagementState, o.EtcdRivers.ManagementState, o.APIServer.ManagementState} {
-		if !Managed(m) {
-			return fmt.Errorf("the management_state of the cluster, etcd, etcd-rivers or kube-api is %s; make it Managed first", m)
-		}
+	if m := plan.Combined(s.Cluster.ManagementState, o.Etcd.ManagementState, o.EtcdRivers.ManagementState, o.APIServer.ManagementState); m != slipway.Managed {
+		return fmt.Errorf("the management_state of the cluster, etcd, etcd-rivers or kube-api is %s; make it Managed first", m)
 	}
 	return nil
 }
@@ -49,12 +44,11 @@ func CheckVersions(cluster release.Versions, kubernetes, etcd string) (warning s
 }
 
 func minorsBehind(written, running string) int {
-	w, writtenErr := version.ParseGeneric(written)
-	r, runningErr := version.ParseGeneric(running)
-	if writtenErr != nil || runningErr != nil {
+	w, r := release.Minor(written), release.Minor(running)
+	if w == 0 || r == 0 {
 		return 0
 	}
-	return int(r.Minor()) - int(w.Minor())
+	return r - w
 }
 
 // NextRevision is where a new etcd begins, given the last revision that is known to have been used. It follows the clock,

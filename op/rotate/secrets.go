@@ -9,12 +9,13 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/op/controlplane"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
 func secretsFolder(c *slipway.Cluster) string {
 	prefix := "registry"
-	if given := apiServerFlag(c, "--etcd-prefix"); len(given) > 0 {
+	if given := controlplane.FlagValues(c, "--etcd-prefix"); len(given) > 0 {
 		prefix = given[len(given)-1]
 	}
 	return path.Join("/", prefix, "secrets") + "/"
