@@ -36,6 +36,11 @@ func CheckChange(s *state.State, next *slipway.Cluster, force bool) error {
 	return errors.Join(problems...)
 }
 
+// Recheck is for the moment at which a file that has passed CheckChange is stored, since an upgrade may have moved on.
+func Recheck(next *slipway.Cluster) func(*state.State) error {
+	return func(now *state.State) error { return CheckChange(now, next, true) }
+}
+
 // fixedSettings finds changes that would break the pods, tokens or data of a cluster that exists.
 func fixedSettings(s *state.State, next *slipway.Cluster) (problems []error) {
 	now := s.Cluster

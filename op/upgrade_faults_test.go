@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 	"github.com/slipway-k8s/slipway/op"
+	"github.com/slipway-k8s/slipway/op/plan"
 )
 
 const (
@@ -208,5 +210,42 @@ func TestABrokenKubeletGoesBackWhileSkewHoldsItsUpdate(t *testing.T) {
 	d.wantPlanned("kube-scheduler on cp1 to run 1.36.2")
 	if v, _ := d.decide(); !v.Node("192.0.2.1").Healthy(service.Kubelet) {
 		t.Fatalf("the kubelet on cp1 is left broken:\n%s", planText(d.status().Plan))
+	}
+}
+
+func TestAStepAndTheOldMinorNeverBothGetIn(t *testing.T) {
+	const step, old = "record-step", "kubernetes_version: 1.34.3"
+	// upToTheRecord runs all of the step's operation but its record, which it returns.
+	upToTheRecord := func() (*driver, plan.Step) {
+		d := converged(t, old)
+		d.edit("kubernetes_version: 1.37.2")
+		for range maxRounds {
+			_, p := d.decide()
+			for _, o := range p.Operations {
+				if last := len(o.Steps) - 1; o.Ready() && last >= 0 && o.Steps[last].Name == step {
+					for _, s := range o.Steps[:last] {
+						testkit.Must(t, s.Run(t.Context(), d.ports()))
+					}
+					return d, o.Steps[last]
+				}
+			}
+			d.round()
+		}
+		t.Fatal("no step begins")
+		return nil, plan.Step{}
+	}
+
+	d, record := upToTheRecord()
+	d.edit(old)
+	if err := record.Run(t.Context(), d.ports()); !errors.Is(err, plan.ErrStale) || d.state.Upgrade != nil {
+		t.Errorf("after the edit, the record gave %v and left %+v", err, d.state.Upgrade)
+	}
+
+	d, record = upToTheRecord()
+	back := op.Recheck(d.edited(old))
+	testkit.Must(t, back(d.state))
+	testkit.Must(t, record.Run(t.Context(), d.ports()))
+	if back(d.state) == nil {
+		t.Error("after the record, the edit was accepted")
 	}
 }

@@ -110,6 +110,13 @@ func (w *world) CheckCurrent(_ context.Context, generation int64) error {
 	return nil
 }
 
+func (w *world) RecordIfCurrent(ctx context.Context, generation int64, changes ...state.Change) error {
+	if err := w.CheckCurrent(ctx, generation); err != nil {
+		return err
+	}
+	return w.Record(ctx, changes...)
+}
+
 func (w *world) Create(ctx context.Context) error {
 	trust := state.Trust{CAs: map[service.CA]state.CA{}, ServiceAccountCertificate: "certificate", SecretDigests: map[service.Secret]string{}}
 	for _, ca := range []service.CA{service.CAServer, service.CAEtcdPeer, service.CAEtcdClient, service.CAKubernetes, service.CAAggregation} {

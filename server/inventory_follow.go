@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/op"
 	"github.com/slipway-k8s/slipway/sabakan"
 )
 
@@ -117,7 +118,7 @@ func (i *inventory) generate(ctx context.Context, st *state.State, settings stor
 }
 
 func (i *inventory) store(ctx context.Context, st *state.State, settings store.InventorySettings, result sabakan.Result) error {
-	generated := store.Generated{Cluster: result.Cluster, From: settings, Leader: i.leader}
+	generated := store.Generated{Cluster: result.Cluster, From: settings, Check: op.Recheck(result.Cluster), Leader: i.leader}
 	if st.Cluster != nil {
 		generated.Replaces = st.Generation
 	}

@@ -108,7 +108,7 @@ func (s *session) wouldStartDepartures(ctx context.Context, st *state.State) boo
 
 func (s *session) commit(ctx context.Context, c change) (generation int64, changed bool, err error) {
 	checked := generationOf(c.from)
-	generation, changed, err = s.store.PutCluster(ctx, c.next, store.PutOptions{Author: author(), IfGeneration: &checked})
+	generation, changed, err = s.store.PutCluster(ctx, c.next, store.PutOptions{Author: author(), IfGeneration: &checked, Check: op.Recheck(c.next)})
 	if changed {
 		s.warnOfGenerator(ctx)
 	}

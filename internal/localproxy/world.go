@@ -46,6 +46,8 @@ func (n *notebook) Record(_ context.Context, changes ...state.Change) (err error
 	return err
 }
 
+func (*notebook) RecordIfCurrent(context.Context, int64, ...state.Change) error { return errLeaderOnly }
+
 func (*notebook) Swap(context.Context, ...state.Swap) error { return errLeaderOnly }
 
 func (n *notebook) CheckCurrent(_ context.Context, generation int64) error {

@@ -4,6 +4,9 @@ import "github.com/slipway-k8s/slipway/internal/release"
 
 const upgradeKey = Prefix + "upgrade"
 
+// VersionPrefixes begin the keys that say which versions the cluster has gone to.
+var VersionPrefixes = []string{settingsPrefix, upgradeKey}
+
 // Upgrade is a change of versions that has begun. Its present step is the newest of the Settings,
 // and its goal is in the cluster file.
 type Upgrade struct {

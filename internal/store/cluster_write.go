@@ -25,6 +25,8 @@ type PutOptions struct {
 	Author string
 	// IfGeneration, if set, must be the current generation, which is 0 while there is no cluster.
 	IfGeneration *int64
+	// Check, if set, may refuse the file. No step of an upgrade begins between the state that it is given and the write.
+	Check func(*state.State) error
 }
 
 // PutCluster stores c as a new generation, unless it is the current content. It does not validate c.
@@ -52,6 +54,9 @@ func (s *Store) PutCluster(ctx context.Context, c *slipway.Cluster, options PutO
 			return current, false, nil
 		}
 		w := clusterWrite{staging: staging{store: s}, tip: t}
+		if err := w.check(ctx, options.Check); err != nil {
+			return 0, false, err
+		}
 		written, err := w.advance(ctx, content, options.Author)
 		if err != nil {
 			return 0, false, fmt.Errorf("store the cluster: %w", err)
@@ -144,6 +149,21 @@ type clusterWrite struct {
 	conditions []clientv3.Cmp
 	ops        []clientv3.Op
 	added      int
+}
+
+// check lets the write hold only while the recorded versions are those that accepts, which may be nil, has seen.
+func (w *clusterWrite) check(ctx context.Context, accepts func(*state.State) error) error {
+	if accepts == nil {
+		return nil
+	}
+	st, revision, err := w.store.readState(ctx)
+	if err != nil {
+		return err
+	}
+	for _, prefix := range state.VersionPrefixes {
+		w.conditions = append(w.conditions, clientv3.Compare(clientv3.ModRevision(prefix), "<", revision+1).WithPrefix())
+	}
+	return accepts(st)
 }
 
 // archiveForeign saves a file that CKE wrote, which is about to be replaced.

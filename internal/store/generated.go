@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -78,6 +79,8 @@ type Generated struct {
 	From    InventorySettings
 	// Replaces is the generation of the file before it, or 0.
 	Replaces int64
+	// Check is as in PutOptions.
+	Check func(*state.State) error
 	// Leader fences the write. It is nil only for a generator that runs without an election.
 	Leader *Leadership
 }
@@ -95,7 +98,10 @@ func (s *Store) PutGenerated(ctx context.Context, g Generated) (changed bool, er
 	if t.exists() && t.lastGeneration() != g.Replaces || !t.exists() && g.Replaces != 0 {
 		return false, state.ErrConflict
 	}
-	w := clusterWrite{staging: staging{store: s}, tip: t, conditions: g.From.unchanged}
+	w := clusterWrite{staging: staging{store: s}, tip: t, conditions: slices.Clone(g.From.unchanged)}
+	if err := w.check(ctx, g.Check); err != nil {
+		return false, err
+	}
 	w.ops = append(w.ops, clientv3.OpPut(generatedFromKey, strconv.FormatInt(g.From.templateRevision, 10)))
 	if g.Leader != nil {
 		w.conditions = append([]clientv3.Cmp{g.Leader.stillLeads()}, w.conditions...)

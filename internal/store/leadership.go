@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
@@ -121,23 +122,31 @@ func (l *Leadership) Record(ctx context.Context, changes ...state.Change) error 
 }
 
 func (l *Leadership) recordBatch(ctx context.Context, batch []state.Change) error {
-	ops := make([]clientv3.Op, len(batch))
-	for i, c := range batch {
-		ops[i] = changeOp(c)
-	}
-	done, err := l.fenced(ctx, ops...)
+	done, err := l.fenced(ctx, changeOps(batch)...)
 	if err != nil {
 		return err
 	}
-	for _, result := range done.Responses {
+	return l.awaitRecorded(ctx, batch, done.Header.Revision, done.Responses)
+}
+
+func (l *Leadership) awaitRecorded(ctx context.Context, batch []state.Change, revision int64, results []*etcdserverpb.ResponseOp) error {
+	for _, result := range results {
 		if result.GetResponsePut() != nil || result.GetResponseDeleteRange().GetDeleted() > 0 {
-			return l.await(ctx, done.Header.Revision, nil)
+			return l.await(ctx, revision, nil)
 		}
 	}
 	// Nothing was written, so the revision may be that of a key outside the prefix, which the mirror never sees.
-	return l.await(ctx, done.Header.Revision, func(r *replica) bool {
+	return l.await(ctx, revision, func(r *replica) bool {
 		return !slices.ContainsFunc(batch, func(c state.Change) bool { return r.values[c.Key] != nil })
 	})
+}
+
+func changeOps(changes []state.Change) []clientv3.Op {
+	ops := make([]clientv3.Op, len(changes))
+	for i, c := range changes {
+		ops[i] = changeOp(c)
+	}
+	return ops
 }
 
 func changeOp(c state.Change) clientv3.Op {
@@ -149,22 +158,48 @@ func changeOp(c state.Change) clientv3.Op {
 
 // CheckCurrent asks the store afresh. It returns ErrDeposed, ErrPaused, or ErrGenerationMismatch if the cluster file has moved on.
 func (l *Leadership) CheckCurrent(ctx context.Context, generation int64) error {
+	_, err := l.current(ctx, generation)
+	return err
+}
+
+// RecordIfCurrent writes up to 100 changes of different keys in one transaction, which holds only while CheckCurrent would pass.
+func (l *Leadership) RecordIfCurrent(ctx context.Context, generation int64, changes ...state.Change) error {
+	for {
+		unchanged, err := l.current(ctx, generation)
+		if err != nil {
+			return err
+		}
+		done, err := l.fenced(ctx, clientv3.OpTxn(unchanged, changeOps(changes), nil))
+		if err != nil {
+			return err
+		}
+		if inner := done.Responses[0].GetResponseTxn(); inner.GetSucceeded() {
+			return l.awaitRecorded(ctx, changes, done.Header.Revision, inner.Responses)
+		}
+	}
+}
+
+// current does the work of CheckCurrent, and returns the conditions under which its answer stands.
+func (l *Leadership) current(ctx context.Context, generation int64) (unchanged []clientv3.Cmp, err error) {
 	done, err := l.fenced(ctx, clientv3.OpGet(pausedKey),
 		clientv3.OpGet(clusterKey, clientv3.WithKeysOnly()), clientv3.OpGet(headKey, clientv3.WithKeysOnly()))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if string(oneAt(done, 0).GetValue()) == "true" {
-		return ErrPaused
+		return nil, ErrPaused
 	}
 	// Letting the mirror catch up spares reading the whole file at each check.
 	if err := l.await(ctx, max(oneAt(done, 1).GetModRevision(), oneAt(done, 2).GetModRevision()), nil); err != nil {
-		return err
+		return nil, err
 	}
 	l.mirror.mu.Lock()
 	defer l.mirror.mu.Unlock()
 	if current := l.mirror.replica.state.Generation; current != generation {
-		return fmt.Errorf("%w: it is at generation %d, not %d", ErrGenerationMismatch, current, generation)
+		return nil, fmt.Errorf("%w: it is at generation %d, not %d", ErrGenerationMismatch, current, generation)
 	}
-	return nil
+	for i, key := range []string{pausedKey, clusterKey, headKey} {
+		unchanged = append(unchanged, clientv3.Compare(clientv3.ModRevision(key), "=", oneAt(done, i).GetModRevision()))
+	}
+	return unchanged, nil
 }

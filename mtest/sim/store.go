@@ -45,6 +45,18 @@ func (r *run) Record(_ context.Context, changes ...state.Change) error {
 	if err := r.c.fence(); err != nil {
 		return err
 	}
+	return r.write(changes)
+}
+
+// RecordIfCurrent implements plan.Store.
+func (r *run) RecordIfCurrent(ctx context.Context, generation int64, changes ...state.Change) error {
+	if err := r.CheckCurrent(ctx, generation); err != nil {
+		return err
+	}
+	return r.write(changes)
+}
+
+func (r *run) write(changes []state.Change) error {
 	err := r.act(action{verb: record}, func() (err error) {
 		before := r.w.store.state
 		r.w.updateStore(func(next *state.State) {

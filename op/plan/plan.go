@@ -155,6 +155,17 @@ func Record(name string, changes ...state.Change) Step {
 	return Step{Name: name, Run: func(ctx context.Context, w World) error { return w.Store.Record(ctx, changes...) }}
 }
 
+// RecordIfWanted is StillWanted and Record in one, for a record that limits which files may be stored after it.
+func RecordIfWanted(v *View, name string, changes ...state.Change) Step {
+	generation := v.State.Generation
+	return Step{Name: name, Run: func(ctx context.Context, w World) error {
+		if err := w.Store.RecordIfCurrent(ctx, generation, changes...); err != nil {
+			return fmt.Errorf("%w: %w", ErrStale, err)
+		}
+		return nil
+	}}
+}
+
 // StillWanted is the step before a destructive one: it fails if the cluster file has changed.
 func StillWanted(v *View) Step {
 	generation := v.State.Generation

@@ -79,6 +79,8 @@ type Store interface {
 	Swap(ctx context.Context, swaps ...state.Swap) error
 	// CheckCurrent fails if the cluster file is no longer at that generation, or the cluster is paused.
 	CheckCurrent(ctx context.Context, generation int64) error
+	// RecordIfCurrent is CheckCurrent and a Record of up to 100 changes, with nothing between them.
+	RecordIfCurrent(ctx context.Context, generation int64, changes ...state.Change) error
 }
 
 // Authority holds the cluster's private keys.

@@ -48,8 +48,7 @@ func (w walk) begin(o *plan.Operation, to release.Versions) {
 	o.Steps = slices.Concat([]plan.Step{plan.StillWanted(w.View)}, w.checks(to), []plan.Step{
 		w.noteRemovedAPIs(),
 		{Name: "back-up", OwnDeadline: true, Run: backUp},
-		plan.StillWanted(w.View),
-		plan.Record("record-step", state.PutSettings(w.generationWith(to)), state.PutUpgrade(upgrade)),
+		plan.RecordIfWanted(w.View, "record-step", state.PutSettings(w.generationWith(to)), state.PutUpgrade(upgrade)),
 	})
 }
 

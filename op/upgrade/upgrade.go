@@ -190,7 +190,7 @@ func (w walk) catchUp() bool {
 		}
 	}
 	o.WaitsFor, o.Claims = cmp.Or(w.unrecorded(), w.silentControlPlane()), []plan.Claim{plan.Generations}
-	o.Steps = []plan.Step{plan.StillWanted(w.View), plan.Record("record-settings", state.PutSettings(w.generationWith(versions)), state.DeleteUpgrade())}
+	o.Steps = []plan.Step{plan.RecordIfWanted(w.View, "record-settings", state.PutSettings(w.generationWith(versions)), state.DeleteUpgrade())}
 	w.plan.Add(o)
 	return true
 }
