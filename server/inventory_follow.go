@@ -79,7 +79,7 @@ func (i *inventory) round(ctx context.Context) (status *slipway.SabakanStatus, a
 	}
 	var st *state.State
 	if err == nil {
-		st, err = i.Store.ReadState(ctx)
+		st, err = i.state(ctx, settings)
 	}
 	switch {
 	case err != nil:
@@ -97,6 +97,14 @@ func (i *inventory) round(ctx context.Context) (status *slipway.SabakanStatus, a
 		}
 	}
 	return status, again
+}
+
+// state spares a leader reading the whole store.
+func (i *inventory) state(ctx context.Context, settings store.InventorySettings) (*state.State, error) {
+	if i.leader == nil {
+		return i.Store.ReadState(ctx)
+	}
+	return i.leader.StateWith(ctx, settings)
 }
 
 func (i *inventory) generate(ctx context.Context, st *state.State, settings store.InventorySettings, status *slipway.SabakanStatus) (again bool) {
@@ -144,7 +152,7 @@ func (i *inventory) queueRepairs(ctx context.Context, settings store.InventorySe
 	machines, err := sabakan.Source(settings.URL).Search(ctx, cmp.Or(variables, &sabakan.DefaultRepairVariables), time.Now())
 	for err == nil {
 		var st *state.State
-		if st, err = i.Store.ReadState(ctx); err != nil || st.Cluster == nil || st.Paused || st.AutoRepairDisabled {
+		if st, err = i.state(ctx, settings); err != nil || st.Cluster == nil || st.Paused || st.AutoRepairDisabled {
 			break
 		}
 		entries, warnings := repairsFor(machines, st)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,9 @@ type InventorySettings struct {
 
 	templateRevision int64
 	unchanged        []clientv3.Cmp
+	// values were read at revision, and the newest of them was written at lastWrite.
+	revision, lastWrite int64
+	values              map[string][]byte
 }
 
 // Generates reports whether the generator is at work.
@@ -38,7 +42,7 @@ func (i InventorySettings) Generates() bool { return !i.Disabled && i.URL != "" 
 
 // InventorySettings reads them.
 func (s *Store) InventorySettings(ctx context.Context) (i InventorySettings, err error) {
-	keys := []string{string(SabakanURL), SabakanDisabledKey, string(SabakanVariables), string(AutoRepairVariables), sabakanTemplateKey, generatedFromKey, pausedKey, constraintsKey}
+	keys := []string{string(SabakanURL), SabakanDisabledKey, string(SabakanVariables), string(AutoRepairVariables), sabakanTemplateKey, generatedFromKey, pausedKey, constraintsKey, state.AutoRepairDisabledKey}
 	var reads []clientv3.Op
 	for _, key := range keys {
 		reads = append(reads, clientv3.OpGet(key))
@@ -51,6 +55,7 @@ func (s *Store) InventorySettings(ctx context.Context) (i InventorySettings, err
 	for n, key := range keys {
 		kv := oneAt(done, n)
 		values[key], i.unchanged = kv.GetValue(), append(i.unchanged, clientv3.Compare(clientv3.ModRevision(key), "=", kv.GetModRevision()))
+		i.lastWrite = max(i.lastWrite, kv.GetModRevision())
 		if key == sabakanTemplateKey && kv != nil {
 			i.templateRevision = kv.ModRevision
 			if err := json.Unmarshal(kv.Value, &i.Template); err != nil {
@@ -58,10 +63,24 @@ func (s *Store) InventorySettings(ctx context.Context) (i InventorySettings, err
 			}
 		}
 	}
+	i.values, i.revision = values, done.Header.Revision
 	i.URL, i.Disabled = string(values[string(SabakanURL)]), string(values[SabakanDisabledKey]) == "true"
 	i.Variables, i.RepairVariables = values[string(SabakanVariables)], values[string(AutoRepairVariables)]
 	i.TemplateIsNew = string(values[generatedFromKey]) != strconv.FormatInt(i.templateRevision, 10)
 	return i, nil
+}
+
+// StateWith returns the Mirror's State, once that is no older than the settings.
+func (l *Leadership) StateWith(ctx context.Context, i InventorySettings) (*state.State, error) {
+	// The revision may be that of a key outside the prefix, which the mirror never sees. Only the values tell of a deletion.
+	err := l.await(ctx, i.revision, func(r *replica) bool {
+		differs := func(key string) bool { return !bytes.Equal(r.values[key], i.values[key]) }
+		return r.revision >= i.lastWrite && !slices.ContainsFunc([]string{pausedKey, constraintsKey, state.AutoRepairDisabledKey}, differs)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l.mirror.State()
 }
 
 // WatchInventorySettings yields a wake-up when they may have changed, or a fresh look is asked for, until ctx ends.

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"testing"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/config"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -36,4 +38,22 @@ func TestAGeneratedClusterIsStoredOnlyWhileItsInputsStand(t *testing.T) {
 	if must(s.InventorySettings(ctx)).Generates() {
 		t.Error("a cluster that was reset would be built again")
 	}
+}
+
+func TestTheLeadersStateIsNoOlderThanTheSettings(t *testing.T) {
+	onBoth(t, func(t *testing.T, ctx context.Context, cfg config.Config) {
+		s := open(t, cfg)
+		leader := must(s.Campaign(ctx, "one", longTTL))
+		for round := range 40 {
+			on := round%2 == 0
+			testkit.Must(t, s.SetPaused(ctx, on))
+			if st := must(leader.StateWith(ctx, must(s.InventorySettings(ctx)))); st.Paused != on {
+				t.Fatalf("round %d: paused is %t", round, st.Paused)
+			}
+			testkit.Must(t, s.SetDisabled(ctx, state.AutoRepairDisabledKey, on))
+			if st := must(leader.StateWith(ctx, must(s.InventorySettings(ctx)))); st.AutoRepairDisabled != on {
+				t.Fatalf("round %d: auto-repair's switch is %t", round, st.AutoRepairDisabled)
+			}
+		}
+	})
 }
