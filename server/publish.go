@@ -20,6 +20,8 @@ type gist struct {
 	generation, refresh int64
 	converged, paused   bool
 	moving, failed      bool
+	// settling matters only where nothing moves.
+	settling bool
 }
 
 func gistOf(r store.Report) gist {
@@ -31,8 +33,11 @@ func gistOf(r store.Report) gist {
 			g.failed = true
 		case d.State != slipway.DifferenceWaiting:
 			g.moving = true
+		case d.Settling:
+			g.settling = true
 		}
 	}
+	g.settling = g.settling && !g.moving
 	return g
 }
 

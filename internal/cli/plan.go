@@ -108,6 +108,7 @@ func (p *page) plan(status *slipway.ClusterStatus) {
 	}
 	names, firstWithDiff := namesOf(status), map[string]string{}
 	fetches, receivers, destructive := 0, map[string]bool{}, 0
+	folder := newFolder(status.Plan)
 	for _, d := range status.Plan {
 		switch {
 		case d.Error == "" && d.Operation == "program-fetch":
@@ -118,6 +119,8 @@ func (p *page) plan(status *slipway.ClusterStatus) {
 			continue
 		case d.Destructive != "":
 			destructive++
+		case folder.fold(p, d):
+			continue
 		}
 		p.difference(d, names)
 		if first, seen := firstWithDiff[d.Diff]; seen {
@@ -139,6 +142,9 @@ func (p *page) plan(status *slipway.ClusterStatus) {
 	}
 	p.blank()
 	p.linef(0, "%s: %s. Destructive: %d.", count(len(status.Plan), "difference"), tally(status.Plan), destructive)
+	if folder.folded {
+		p.linef(0, "`ckecli plan -o json` lists them all.")
+	}
 }
 
 func (p *page) difference(d slipway.Difference, names nodeNames) {

@@ -42,6 +42,7 @@ type progress struct {
 	waits   string
 	// stuckSince is zero unless something has failed and nothing else can move.
 	stuckSince time.Time
+	crowd      crowd
 }
 
 // shownDifference is what has been said of a difference.
@@ -64,6 +65,7 @@ func (p *progress) update(status *slipway.ClusterStatus, now time.Time) {
 	// The queues go on by themselves, and their troubles are not this file's.
 	status.Plan = slices.DeleteFunc(status.Plan, func(d slipway.Difference) bool { return d.Queue != "" })
 	p.status = status
+	p.crowd.follow(status)
 	p.showEnded(now)
 	names := namesOf(status)
 	for _, d := range status.Plan {
@@ -87,14 +89,18 @@ func (p *progress) showEnded(now time.Time) {
 			troubled[slot{d.Node, d.Service}] = true
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(p.shown)) {
+	gone := slices.DeleteFunc(slices.Collect(maps.Keys(p.shown)), func(id string) bool { return present[id] })
+	slices.Sort(gone)
+	for _, id := range gone {
 		was := p.shown[id]
-		if present[id] {
-			continue
-		}
 		delete(p.shown, id)
-		// A change that failed leaves the plan too, and its failure takes its place under another ID.
-		if !was.startedAt.IsZero() && (was.Service == "" || !troubled[slot{was.Node, was.Service}]) {
+		switch {
+		case was.Service != "" && troubled[slot{was.Node, was.Service}]:
+			// A change that failed leaves the plan too, and its failure takes its place under another ID.
+		case p.crowd.workers[was.Node]:
+			// A fleet's statuses are too far apart to show each operation running.
+			p.done, p.movedAt = p.done+1, now
+		case !was.startedAt.IsZero():
 			p.showDone(was, now)
 		}
 	}
@@ -115,7 +121,7 @@ func (p *progress) showDone(was *shownDifference, now time.Time) {
 func (p *progress) announceSlow(now time.Time) {
 	var slow []string
 	for id, was := range p.shown {
-		if !was.announced && !was.startedAt.IsZero() && now.Sub(was.startedAt) >= noticeable {
+		if !was.announced && !p.crowd.workers[was.Node] && !was.startedAt.IsZero() && now.Sub(was.startedAt) >= noticeable {
 			slow = append(slow, id)
 		}
 	}
@@ -130,7 +136,7 @@ func (p *progress) announceSlow(now time.Time) {
 func (p *progress) show(d slipway.Difference, names nodeNames, now time.Time) {
 	was := p.shown[d.ID]
 	if was == nil {
-		was = &shownDifference{}
+		was = &shownDifference{Difference: d}
 		p.shown[d.ID] = was
 	}
 	switch d.State {
@@ -148,9 +154,11 @@ func (p *progress) show(d slipway.Difference, names nodeNames, now time.Time) {
 			return
 		}
 		was.complaint, p.movedAt = complaint, now
-		if d.State == slipway.DifferenceFailed {
+		switch {
+		case !p.mayComplain(d):
+		case d.State == slipway.DifferenceFailed:
 			p.showFailure(d, names)
-		} else {
+		default:
 			p.console.line(markWarning, "%s: %s; trying again", d.Summary, d.Error)
 		}
 	}
@@ -182,7 +190,7 @@ func (p *progress) grace() time.Duration {
 	if slices.ContainsFunc(p.status.Plan, func(d slipway.Difference) bool { return d.Settling }) {
 		return settlingGrace
 	}
-	return failureGrace
+	return failureGrace + time.Duration(len(p.crowd.workers))*gracePerNode
 }
 
 // tick keeps the live line current, and explains a quiet spell, once for each set of reasons.
@@ -191,6 +199,7 @@ func (p *progress) tick(now time.Time) {
 	summary := "looking at the cluster"
 	if p.status != nil {
 		summary = fmt.Sprintf("%d done, %s", p.done, tally(p.status.Plan))
+		p.showTally(summary, now)
 	}
 	p.console.setLive(fmt.Sprintf("[%s] %s", now.Sub(p.began).Round(time.Second), summary))
 	if now.Sub(p.movedAt) < quietSpell {

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,4 +30,46 @@ func TestApplyGivesUpOnlyWhenNothingElseCanMove(t *testing.T) {
 			t.Errorf("beside one that %s: over is %t, with %v", name, over, err)
 		}
 	}
+}
+
+func TestProgressOfAFleetStaysShort(t *testing.T) {
+	var out strings.Builder
+	now := time.Now()
+	p := newProgress(newConsole(&out), now)
+	for moved := 0; moved <= 5000; moved += 500 {
+		status := fleetInRollout(moved)
+		p.update(&status, now)
+		now = now.Add(5 * time.Second)
+		p.tick(now)
+	}
+	text := out.String()
+	if lines := strings.Count(text, "\n"); lines > 100 {
+		t.Errorf("the progress has %d lines", lines)
+	}
+	for _, want := range []string{"update kubelet on node0 (5s)", "connect to node19", "only counted", " done, 100 failed, 100 running, "} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
+// fleetInRollout has one control plane, and a hundred workers that fail.
+func fleetInRollout(moved int) (status slipway.ClusterStatus) {
+	for i := range 5000 {
+		name := fmt.Sprint("node", i)
+		status.Nodes = append(status.Nodes, slipway.NodeStatus{Address: name, Name: name, ControlPlane: i == 0})
+		if i > 0 && i <= 100 {
+			status.Plan = append(status.Plan, slipway.Difference{
+				ID: "connect/" + name, Operation: "node-connect", Summary: "connect to " + name, Node: name, State: slipway.DifferenceFailed, Error: "no route to host",
+			})
+		}
+		d := slipway.Difference{ID: name, Operation: "kubelet-restart", Summary: "update kubelet on " + name, Node: name, State: slipway.DifferenceWaiting}
+		if i < moved+100 {
+			d.State = slipway.DifferenceRunning
+		}
+		if i >= moved {
+			status.Plan = append(status.Plan, d)
+		}
+	}
+	return status
 }

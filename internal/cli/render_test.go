@@ -67,3 +67,20 @@ func TestStatusOfAFleetStaysShort(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanOfAFleetStaysShort(t *testing.T) {
+	status := fleetInRollout(0)
+	last := &status.Plan[len(status.Plan)-1]
+	last.Destructive = "it loses its pods"
+	var p page
+	p.plan(&status)
+	text := p.String()
+	if lines := strings.Count(text, "\n"); lines > 60 {
+		t.Errorf("the plan has %d lines", lines)
+	}
+	for _, want := range []string{"and 95 more like: connect to node1\n", "and 4894 more like: update kubelet on node100\n", last.Summary, "5100 differences", "-o json"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/slipway-k8s/slipway"
+)
+
+const (
+	// maxFollowedNodes is the most nodes whose operations each get a line.
+	maxFollowedNodes = 100
+	// tallyEvery paces the lines that stand for those of a larger cluster's workers.
+	tallyEvery = 10 * time.Second
+	// gracePerNode allows for the longer way that a fleet's next status has.
+	gracePerNode = time.Millisecond
+)
+
+// crowd is what progress knows of the workers that it sums up.
+type crowd struct {
+	// workers holds their addresses, and is empty in a small cluster.
+	workers map[string]bool
+	// complaints counts their failures, of which only the first are shown.
+	complaints int
+	talliedAt  time.Time
+	tallied    int
+}
+
+func (c *crowd) follow(status *slipway.ClusterStatus) {
+	if c.workers = nil; len(status.Nodes) > maxFollowedNodes {
+		c.workers = make(map[string]bool, len(status.Nodes))
+		for _, n := range status.Nodes {
+			c.workers[n.Address] = !n.ControlPlane
+		}
+	}
+}
+
+// mayComplain reports whether a difference's failure gets lines of its own.
+func (p *progress) mayComplain(d slipway.Difference) bool {
+	if !p.crowd.workers[d.Node] {
+		return true
+	}
+	if p.crowd.complaints++; p.crowd.complaints == maxListed+1 {
+		p.console.line(markWarning, "further failures on workers are only counted; see `ckecli status`")
+	}
+	return p.crowd.complaints <= maxListed
+}
+
+// showTally gives a line to all that the workers have done since the last.
+func (p *progress) showTally(summary string, now time.Time) {
+	if c := &p.crowd; len(c.workers) > 0 && p.done != c.tallied && now.Sub(c.talliedAt) >= tallyEvery {
+		c.talliedAt, c.tallied = now, p.done
+		p.console.line(markDoing, "%s", summary)
+	}
+}
