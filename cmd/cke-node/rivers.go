@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -41,7 +42,7 @@ func runRivers(args []string, stderr io.Writer) error {
 	holds := make(chan os.Signal, 4)
 	signal.Notify(holds, syscall.SIGUSR1, syscall.SIGUSR2)
 	defer signal.Stop(holds)
-	listener, err := net.Listen("tcp", *listen)
+	listener, err := listenTCP(ctx, *listen)
 	if err != nil {
 		return err
 	}
@@ -67,6 +68,23 @@ func runRivers(args []string, stderr io.Writer) error {
 		},
 		Interval: time.Hour,
 	})
+}
+
+// listenTCP has connections inherit their keep-alives, which spares each of them four system calls.
+func listenTCP(ctx context.Context, address string) (net.Listener, error) {
+	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		const seconds = 15
+		controlErr := socket.Control(func(fd uintptr) {
+			err = errors.Join(
+				syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_KEEPALIVE, 1),
+				syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_KEEPIDLE, seconds),
+				syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_KEEPINTVL, seconds))
+		})
+		return errors.Join(controlErr, err)
+	}}
+	// Go would listen with Multipath TCP, from which every connection would have to fall back.
+	config.SetMultipathTCP(false)
+	return config.Listen(ctx, "tcp", address)
 }
 
 // longestHold stays below the 2 s after which an API server counts etcd as down.

@@ -57,7 +57,7 @@ func (p *Proxy) awaitRelease() {
 func (s *session) send(awaitRelease func()) error {
 	for {
 		awaitRelease()
-		_, err := s.server.ReadFrom(s.client) // splice(2) on Linux
+		err := transfer(s.server, s.client)
 		if !errors.Is(err, os.ErrDeadlineExceeded) || !s.resume() {
 			return err
 		}

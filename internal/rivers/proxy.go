@@ -110,7 +110,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
 			continue
 		}
 		pause = 0
-		clients.Go(func() { p.forward(conn.(*net.TCPConn)) })
+		clients.Go(func() { p.forward(conn.(*net.TCPConn), &clients) })
 	}
 	if p.opts.ShutdownTimeout > 0 {
 		defer time.AfterFunc(p.opts.ShutdownTimeout, p.cancel).Stop()
@@ -122,7 +122,8 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
 	p.watchers.Wait()
 }
 
-func (p *Proxy) forward(client *net.TCPConn) {
+// forward leaves the copying to new goroutines in clients, since dialling has grown the stack of this one.
+func (p *Proxy) forward(client *net.TCPConn, clients *sync.WaitGroup) {
 	candidates := p.candidates()
 	for i, u := range candidates {
 		dialer := net.Dialer{Timeout: p.opts.DialTimeout, KeepAlive: p.opts.KeepAlive}
@@ -138,9 +139,24 @@ func (p *Proxy) forward(client *net.TCPConn) {
 		s := &session{client: client, server: server.(*net.TCPConn)}
 		p.attach(u, s)
 		stop := context.AfterFunc(p.ctx, s.close)
-		s.relay(p.awaitRelease, u.recheck)
-		stop()
-		p.detach(u, s)
+		end := func(to *net.TCPConn, err error) {
+			if s.finish(to, err) {
+				stop()
+				p.detach(u, s)
+			}
+		}
+		clients.Go(func() {
+			err := s.send(p.awaitRelease)
+			s.clientLeft.Store(err == nil)
+			end(s.server, err)
+		})
+		clients.Go(func() {
+			err := transfer(s.client, s.server)
+			if !s.clientLeft.Load() {
+				u.recheck()
+			}
+			end(s.client, err)
+		})
 		return
 	}
 	_ = client.Close()
@@ -152,34 +168,20 @@ const drainTimeout = 2 * time.Second
 // session is a client's connection joined to an upstream's.
 type session struct {
 	client, server *net.TCPConn
+	// clientLeft means that the client has ended its direction in good order, and halfEnded that either has ended.
+	clientLeft, halfEnded atomic.Bool
 
 	// mu orders the two uses of the client's deadline: an interrupt, and the end of a broken session.
 	mu       sync.Mutex
 	draining bool
 }
 
-// relay copies both ways until both have ended. It calls serverLeft if the
-// upstream is the first to stop.
-func (s *session) relay(awaitRelease, serverLeft func()) {
-	var clientLeft atomic.Bool
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		err := s.send(awaitRelease)
-		clientLeft.Store(err == nil)
-		s.finish(s.server, err)
-	}()
-	_, err := s.client.ReadFrom(s.server)
-	if !clientLeft.Load() {
-		serverLeft()
+// finish passes on the end of one direction. After the second it closes the session, and reports true.
+func (s *session) finish(to *net.TCPConn, err error) bool {
+	if s.halfEnded.Swap(true) {
+		s.close()
+		return true
 	}
-	s.finish(s.client, err)
-	<-done
-	s.close()
-}
-
-// finish passes on the end of one direction.
-func (s *session) finish(to *net.TCPConn, err error) {
 	_ = to.CloseWrite()
 	if err != nil {
 		s.mu.Lock()
@@ -190,6 +192,7 @@ func (s *session) finish(to *net.TCPConn, err error) {
 		_ = s.client.SetDeadline(deadline)
 		_ = s.server.SetDeadline(deadline)
 	}
+	return false
 }
 
 func (s *session) close() {
