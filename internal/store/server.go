@@ -92,7 +92,8 @@ func etcdConfig(dataDir string) *embed.Config {
 	c.Name, c.Dir = "slipway", dataDir
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	c.ListenPeerUrls, c.ListenClientUrls = nil, nil
-	c.TickMs, c.ElectionMs = 10, 100
+	// The election is waited for at each start, and the ticks are most of what an idle daemon does. etcd allows no fewer than five.
+	c.TickMs, c.ElectionMs = 20, 100
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModeRevision, strconv.Itoa(keptRevisions)
 	// A lone member has no follower to keep a log for, and a short log makes a quick start.
 	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxSnapFiles, c.MaxWalFiles = 1000, 10, 2, 2
