@@ -35,7 +35,7 @@ mtest:
 # ONLY picks benchmarks by name, with commas between.
 bench: build
 	go build -o bin/bench ./mtest/bench
-	bin/bench -only '$(ONLY)' -runs $(or $(RUNS),3) -profiles '$(PROFILES)'
+	bin/bench -only '$(ONLY)' -runs $(or $(RUNS),3) -idle $(or $(IDLE),30m) -profiles '$(PROFILES)'
 
 simulate:
 	go test -count=1 -v -timeout 0 ./mtest/sim -for $(or $(FOR),30m)

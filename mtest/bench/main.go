@@ -13,9 +13,12 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/slipway-k8s/slipway/mtest/bench/bootstrap"
 	"github.com/slipway-k8s/slipway/mtest/bench/figure"
+	"github.com/slipway-k8s/slipway/mtest/bench/idle"
+	"github.com/slipway-k8s/slipway/mtest/bench/rivers"
 )
 
 type benchmark struct {
@@ -25,6 +28,8 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"bootstrap", bootstrap.Compare},
+	{"rivers", rivers.Run},
+	{"idle", idle.Run},
 }
 
 // parts of the benchmarks run only when named, and have no targets.
@@ -47,6 +52,7 @@ func run() error {
 	only := flag.String("only", "", "the benchmarks to run, with commas between; all by default")
 	flag.StringVar(&setup.Bin, "bin", "bin", "the folder with Slipway's programs")
 	flag.IntVar(&setup.Runs, "runs", 3, "how often each side runs")
+	flag.DurationVar(&setup.Idle, "idle", 30*time.Minute, "how long the idle daemon is watched")
 	flag.StringVar(&setup.Profiles, "profiles", "", "a folder for profiles and logs")
 	flag.Parse()
 	chosen, err := choose(*only)

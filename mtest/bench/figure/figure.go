@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Benchmark measures one kind of work, and cleans up after itself. With an error it returns the checks that it finished.
@@ -20,6 +21,8 @@ type Setup struct {
 	Bin string
 	// Runs is how often each side of a comparison runs. The sides take turns, so that both meet the same noise.
 	Runs int
+	// Idle is how long the idle daemon is watched.
+	Idle time.Duration
 	// Profiles, if set, is a folder for profiles and logs.
 	Profiles string
 	// Log takes progress, for people.
