@@ -96,7 +96,7 @@ func measure(ctx context.Context, setup figure.Setup, chosen ...Side) (map[Side]
 	}
 	stock := stock{Set: programs, bin: setup.Bin}
 	if slices.Contains(chosen, Kubeadm) {
-		if stock.kubeadm, err = supply.Kubeadm(ctx, programs.Versions.Kubernetes); err != nil {
+		if stock.kubeadmPath, err = supply.Kubeadm(ctx, programs.Versions.Kubernetes); err != nil {
 			return nil, fmt.Errorf("get kubeadm: %w", err)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/slipway-k8s/slipway/internal/lab"
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const floorDir = "/etc/floor/"
@@ -61,6 +61,7 @@ func prepareFloor(ctx context.Context, t *trial) (builder, error) {
 // build waits only for a ready API server: a client that starts before that backs off, or exits.
 func (f floor) build(ctx context.Context, api *api) error {
 	group, ctx := errgroup.WithContext(ctx)
+	serving := make(chan struct{}, 1)
 	for _, cp := range f.hosts(lab.ControlPlane) {
 		group.Go(func() error {
 			if err := f.start(ctx, cp, "etcd", "kube-apiserver"); err != nil {
@@ -69,6 +70,7 @@ func (f floor) build(ctx context.Context, api *api) error {
 			if err := api.serverReady(cp).await(ctx); err != nil {
 				return err
 			}
+			wait.Wake(serving)
 			clients := slices.DeleteFunc(f.members(), func(h lab.Host) bool { return f.serverOf(h) != cp })
 			return each(ctx, clients, func(ctx context.Context, h lab.Host) error {
 				if h == cp {
@@ -79,10 +81,12 @@ func (f floor) build(ctx context.Context, api *api) error {
 		})
 	}
 	group.Go(func() error {
-		if err := api.throughFirst("an API server is ready", func(context.Context, *kubernetes.Clientset) error { return nil }).await(ctx); err != nil {
-			return err
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-serving:
+			return f.createDNS(ctx, api.first.Load())
 		}
-		return f.createDNS(ctx, api.first.Load())
 	})
 	return group.Wait()
 }
@@ -146,7 +150,9 @@ func (f floor) controlPlaneFiles(h lab.Host) files {
 
 		floorDir + "manager.conf": f.ca.kubeconfig(h, "system:kube-controller-manager", ""),
 		unitPath("kube-controller-manager"): unit(hostBin+"/kube-controller-manager", serving, "--kubeconfig="+floorDir+"manager.conf",
-			"--root-ca-file="+floorCA, "--service-account-private-key-file="+tokenKey, "--use-service-account-credentials"),
+			"--root-ca-file="+floorCA, "--service-account-private-key-file="+tokenKey, "--use-service-account-credentials",
+			// At its default rate it idles for seconds while it makes its controllers' accounts.
+			"--kube-api-qps=1000", "--kube-api-burst=1000"),
 		floorDir + "scheduler.conf": f.ca.kubeconfig(h, "system:kube-scheduler", ""),
 		unitPath("kube-scheduler"):  unit(hostBin+"/kube-scheduler", serving, "--kubeconfig="+floorDir+"scheduler.conf"),
 	}

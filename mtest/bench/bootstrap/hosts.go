@@ -147,6 +147,8 @@ const bridgeConfig = `{"cniVersion": "1.0.0", "name": "bench", "plugins": [
 func (t *trial) connectPods(ctx context.Context, h lab.Host) error {
 	podRange := func(h lab.Host) string { return fmt.Sprintf("10.244.%d.0/24", slices.Index(t.lab.Hosts, h)) }
 	script := "sysctl -qw net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1"
+	// A DNS pod that starts before kube-proxy is told so at once. Else its first dial would hang for 30 s.
+	script += "; ip rule add iif cni0 to " + serviceSubnet + " unreachable"
 	for _, other := range t.lab.Hosts {
 		if other != h {
 			script += fmt.Sprintf("; ip route add %s via %s", podRange(other), other.Address)

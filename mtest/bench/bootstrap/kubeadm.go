@@ -24,7 +24,7 @@ import (
 
 const (
 	kubeadmConfigPath = "/etc/kubeadm.yml"
-	// These ask about the machine, and not the host.
+	// ignoredChecks ask about the machine, and not the host.
 	ignoredChecks = "--ignore-preflight-errors=SystemVerification,Swap"
 )
 
@@ -91,7 +91,7 @@ func (k *kubeadm) prepareHost(ctx context.Context, h lab.Host) error {
 	config := fmt.Sprintf(kubeadmConfig, k.certificateKey, k.Versions.Kubernetes, apiAddress(k.first), imageRepository, serviceSubnet,
 		k.Versions.CoreDNS, k.Versions.Etcd, kubeletConfig(), proxyConfig)
 	err := errors.Join(
-		k.copyProgram(ctx, h, k.trial.kubeadm, hostBin+"/kubeadm"),
+		k.copyProgram(ctx, h, k.kubeadmPath, hostBin+"/kubeadm"),
 		k.install(ctx, h, hostBin, "kubelet"),
 		k.connectPods(ctx, h),
 		k.write(ctx, h, files{kubeadmConfigPath: config, unitPath("kubelet"): kubeletUnit}),

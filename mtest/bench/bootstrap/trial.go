@@ -24,7 +24,7 @@ const labName = "bench"
 // stock says where this machine has the programs.
 type stock struct {
 	supply.Set
-	bin, kubeadm string
+	bin, kubeadmPath string
 }
 
 // A trial is one run of one side, on a lab of its own.
