@@ -159,13 +159,6 @@ type PodNetwork struct {
 	NodePrefixLengthIPv6 int    `json:"node_prefix_length_ipv6,omitempty"`
 }
 
-// Artifacts says where the controller gets programs. At most one field is set;
-// with neither, it uses the official downloads.
-type Artifacts struct {
-	Mirror    string `json:"mirror,omitempty"`
-	Directory string `json:"directory,omitempty"`
-}
-
 // SSH says how the controller reaches nodes. The paths are on the controller's host.
 type SSH struct {
 	Port            int      `json:"port,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// HTTPProxy is the proxy through which nodes pull images.
+// HTTPProxy is the proxy through which nodes pull images and programs.
 type HTTPProxy struct {
 	// URL holds no user or password.
 	URL string `json:"url"`
@@ -76,14 +76,17 @@ func (c *Cluster) RegistryCredentials() map[string]string {
 // Credentials returns the names of the credentials that the file uses, sorted.
 func (c *Cluster) Credentials() []string {
 	names := c.PullCredentials()
-	if c.Backup != nil && c.Backup.S3 != nil && !slices.Contains(names, c.Backup.S3.Credential) {
+	if c.Backup != nil && c.Backup.S3 != nil {
 		names = append(names, c.Backup.S3.Credential)
-		slices.Sort(names)
 	}
-	return names
+	if c.Artifacts.Credential != "" {
+		names = append(names, c.Artifacts.Credential)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-// PullCredentials returns those of the Credentials that nodes are given, sorted.
+// PullCredentials returns those of the Credentials that nodes keep to pull images, sorted.
 func (c *Cluster) PullCredentials() []string {
 	var names []string
 	if c.HTTPProxy != nil && c.HTTPProxy.Credential != "" {

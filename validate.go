@@ -81,7 +81,7 @@ func (c *Cluster) Warnings() []FieldError {
 		v.fail("nodes", "%d control planes survive no more failures than %d would; use an odd number", n, n-1)
 	}
 	if u, err := url.Parse(c.Artifacts.Mirror); err == nil && u.User != nil {
-		v.fail("artifacts.mirror", "its login is stored in clear, and `ckecli cluster get` prints it; use one that can only download, or use directory")
+		v.fail("artifacts.mirror", "its login is stored in clear, and `ckecli cluster get` prints it; store it with `ckecli credential set NAME`, and write `credential: NAME` beside mirror")
 	}
 	v.emptyGroups(c)
 	v.shortCertificates(c)
@@ -202,24 +202,6 @@ func (v *validator) version(version string) {
 		v.fail("kubernetes_version", "%q is not a version such as 1.35 or 1.35.4", version)
 	} else if minor, _ := strconv.Atoi(match[1]); minor < oldestMinor || minor > newestMinor {
 		v.fail("kubernetes_version", "%s is not supported; use 1.%d to 1.%d", version, oldestMinor, newestMinor)
-	}
-}
-
-func (v *validator) artifacts(a Artifacts) {
-	if a.Mirror != "" && a.Directory != "" {
-		v.fail("artifacts", "set mirror or directory, not both")
-	}
-	if a.Mirror != "" {
-		u, err := url.Parse(a.Mirror)
-		if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Hostname() == "" || strings.ContainsAny(a.Mirror, "?#") {
-			v.fail("artifacts.mirror", "must be an https:// or http:// URL without a query; for a local folder, use directory")
-		} else if strings.Contains(u.EscapedPath(), "@") {
-			// A password with a slash would pass for a port and a path.
-			v.fail("artifacts.mirror", "has '@' in its path; percent-encode special characters in the password, such as %%2F for '/'")
-		}
-	}
-	if a.Directory != "" {
-		v.line("artifacts.directory", a.Directory)
 	}
 }
 

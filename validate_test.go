@@ -92,9 +92,22 @@ func TestValidate(t *testing.T) {
 		{"kubernetes_version", "1.34 to 1.37", func(c *Cluster) { c.KubernetesVersion = "1.38" }},
 		{"kubernetes_version", "such as", func(c *Cluster) { c.KubernetesVersion = "latest" }},
 		{"", "", func(c *Cluster) { c.KubernetesVersion = "1.37.0" }},
-		{"artifacts", "not both", func(c *Cluster) { c.Artifacts = Artifacts{"https://example.com", "/srv"} }},
+		{"artifacts", "not both", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://example.com", Directory: "/srv"} }},
 		{"artifacts.mirror", "percent-encode", func(c *Cluster) { c.Artifacts.Mirror = "https://ops:12/34@mirror.example" }},
 		{"artifacts.mirror", "URL", func(c *Cluster) { c.Artifacts.Mirror = "/srv" }},
+		{"", "", func(c *Cluster) {
+			c.Artifacts = Artifacts{Mirror: "https://mirror.example", Credential: "mirror", Delivery: DeliveryPull, PushLimitMbps: 1}
+		}},
+		{"artifacts.mirror", "nodes are not given", func(c *Cluster) {
+			c.Artifacts = Artifacts{Mirror: "https://a:b@mirror.example", Delivery: DeliveryPull}
+		}},
+		{"artifacts.mirror", "take it out", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://a:b@mirror.example", Credential: "x"} }},
+		{"artifacts.ca", "PEM", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://mirror.example", CA: "ca.pem"} }},
+		{"artifacts.ca", "plain HTTP", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "http://mirror.example", CA: "ca.pem"} }},
+		{"artifacts.credential", "only for a mirror", func(c *Cluster) { c.Artifacts.Credential = "mirror" }},
+		{"artifacts.delivery", "needs artifacts.mirror", func(c *Cluster) { c.Artifacts.Delivery = DeliveryPull }},
+		{"artifacts.delivery", "neither", func(c *Cluster) { c.Artifacts.Delivery = "mirror" }},
+		{"artifacts.push_limit_mbps", "at least 1", func(c *Cluster) { c.Artifacts.PushLimitMbps = -1 }},
 		{"ssh.port", "port", func(c *Cluster) { c.SSH.Port = 65536 }},
 		{"logging.level", "0 to 10", func(c *Cluster) { c.Logging.Level = new(-1) }},
 		{"options.kubelet.logging.vmodule", "pattern=level", func(c *Cluster) { c.Options.Kubelet.Logging.VModule = "a=1,b" }},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -153,7 +154,16 @@ func (w *world) Fetch(_ context.Context, _ slipway.Artifacts, program release.Pr
 	return service.Digest([]byte(program.String())), nil
 }
 
-func (w *world) Push(_ context.Context, _ slipway.Artifacts, program release.Program, digest, address string) error {
+func (w *world) Deliver(_ context.Context, order delivery.Order, _ func(string)) error {
+	for _, p := range order.Programs {
+		if err := w.push(p.Program, p.Digest, order.Address); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) push(program release.Program, digest, address string) error {
 	h := w.hosts[address]
 	if digest != service.Digest([]byte(program.String())) {
 		return fmt.Errorf("%s does not have the digest %q", program, digest)

@@ -48,7 +48,7 @@ type links struct {
 
 func newLinks(o Options, caller agentapi.Caller, wake func(), follows scope) *links {
 	l := &links{caller: caller, follows: follows, credentials: cmp.Or(o.credentials, &credentials{authority: o.Authority})}
-	reach := fleet.Options{Caller: caller, Pins: o.Store, Passphrases: o.Passphrases, Artifacts: artifact.NewCache(o.CacheDir), Wake: wake}
+	reach := fleet.Options{Caller: caller, Pins: o.Store, Passphrases: o.Passphrases, Artifacts: artifact.NewCache(o.CacheDir, o.secrets()), Wake: wake}
 	if o.Authority != nil {
 		reach.Keys = o.Authority.LoginKeys
 	}
@@ -131,4 +131,12 @@ func (l *links) refresh(ctx context.Context, st *state.State, patience time.Dura
 		looks.Go(func() { _ = l.kube.AwaitSync(ctx) }) // If it fails, the observation says why.
 	}
 	looks.Wait()
+}
+
+// secrets is nil while the store has no identity.
+func (o Options) secrets() artifact.Secrets {
+	if o.Authority == nil {
+		return nil
+	}
+	return o.Authority.Secret
 }

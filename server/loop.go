@@ -66,7 +66,7 @@ type controller struct {
 func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 	c := &controller{Options: o.withDefaults(), leader: leader, wake: make(chan struct{}, 1)}
 	c.checker = newChecker(leader, c.poke)
-	c.settings = &settingsChecker{cacheDir: c.CacheDir, wake: c.poke}
+	c.settings = &settingsChecker{cacheDir: c.CacheDir, secrets: c.secrets(), wake: c.poke}
 	term, endTerm := context.WithCancel(ctx)
 	defer func() {
 		c.Monitor.expectAt(time.Now())

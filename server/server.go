@@ -118,7 +118,7 @@ func look(ctx context.Context, o Options, st *state.State) (observed.Cluster, er
 		if err != nil {
 			return seen, err
 		}
-		seen.UpgradeCheck = links.checkUpgrade(ctx, v, o.CacheDir)
+		seen.UpgradeCheck = links.checkUpgrade(ctx, v, o)
 	}
 	seen.Store, err = inspectStore(ctx, o, identity.Epoch)
 	return seen, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/upcheck"
 	"github.com/slipway-k8s/slipway/internal/wait"
@@ -21,9 +22,9 @@ const (
 )
 
 // checkUpgrade is the whole check, for a command that waits for it.
-func (l *links) checkUpgrade(ctx context.Context, v *plan.View, cacheDir string) observed.UpgradeCheck {
+func (l *links) checkUpgrade(ctx context.Context, v *plan.View, o Options) observed.UpgradeCheck {
 	apis := upgrade.RemovedAPIs(v)(ctx, l.kube)
-	settings, _ := upcheck.Arguments(ctx, upgrade.ToCheck(v), cacheDir) // The findings say what failed.
+	settings, _ := upcheck.Arguments(ctx, upgrade.ToCheck(v), o.CacheDir, o.secrets()) // The findings say what failed.
 	return observed.UpgradeCheck{Findings: append(settings, apis...)}
 }
 
@@ -31,6 +32,7 @@ func (l *links) checkUpgrade(ctx context.Context, v *plan.View, cacheDir string)
 // Removed APIs hold nothing back, so each step looks for them itself as it begins.
 type settingsChecker struct {
 	cacheDir string
+	secrets  artifact.Secrets
 	wake     func()
 	running  sync.WaitGroup
 	current  *settingsCheck
@@ -74,7 +76,7 @@ func (s *settingsCheck) answers(u upcheck.Upgrade, v *plan.View) bool {
 
 func (c *settingsChecker) run(ctx context.Context, s *settingsCheck) {
 	for {
-		findings, err := upcheck.Arguments(ctx, s.upgrade, c.cacheDir)
+		findings, err := upcheck.Arguments(ctx, s.upgrade, c.cacheDir, c.secrets)
 		result := observed.UpgradeCheck{Findings: findings}
 		if err != nil {
 			result.Pending = checkingSettings + ": " + err.Error()

@@ -136,9 +136,9 @@ func TestOnARealHost(t *testing.T) {
 		t.Log(err)
 	}
 
-	h.shell("mkdir /small; mount -t tmpfs -o size=64k small /small; mkdir " + pushedDir + "/" + service.Digest(make([]byte, 1<<20)) + "; mount --bind /small " + pushedDir + "/" + service.Digest(make([]byte, 1<<20)))
+	h.shell("mkdir /small; mount -t tmpfs -o size=64k small /small; mount --bind /small " + incomingDir)
 	testkit.WantError(t, c.Push(ctx, "big", service.Digest(make([]byte, 1<<20)), 1<<20, strings.NewReader(string(make([]byte, 1<<20)))), "no space left")
-	h.shell(`test -z "$(ls -A /small)"; touch /small/mine`)
+	h.shell(`test -z "$(ls -A /small)"; touch /small/mine; umount ` + incomingDir + `; mkdir ` + pushedDir + `/mounted; mount --bind /small ` + pushedDir + `/mounted`)
 
 	// The runtime leaves behind a shim, a process in kubelet's cgroup, a mounted volume and a network namespace.
 	sleep, err := h.lab.Exec(ctx, "cp1", "cat", "/bin/sleep").Output()

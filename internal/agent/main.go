@@ -15,6 +15,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 	"github.com/slipway-k8s/slipway/internal/unitfile"
 )
@@ -51,8 +53,11 @@ func serveHost(conn io.ReadWriteCloser, stderr io.Writer) error {
 	if err := os.Setenv("PATH", unitfile.Path+":"+os.Getenv("PATH")); err != nil {
 		return err
 	}
-	// A lost connection then ends the calls in order, which discards their partial files.
+	// A lost connection then ends the calls in order, which closes their partial files.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+
+	// With the default of 64 KiB, sshd and the agent wake each other so often that a transfer costs two thirds more.
+	_, _ = unix.FcntlInt(uintptr(syscall.Stdin), unix.F_SETPIPE_SZ, 1<<20)
 
 	bus := &systemBus{}
 	defer bus.close()

@@ -1,18 +1,12 @@
 package agent
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"os"
 	"path"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
@@ -59,6 +53,9 @@ func (m *machine) intact(p service.Program) bool {
 	if seal == (stampedDigest{want, stampOf(info)}) {
 		return true
 	}
+	if m.arriving(p.Path()) {
+		return false
+	}
 	have, info, err := m.digests.digest(m.at(p.Path()))
 	if err != nil || have != want {
 		return false
@@ -79,65 +76,6 @@ func (m *machine) pushedPrograms() ([]string, error) {
 		}
 	}
 	return paths, err
-}
-
-// receiveProgram holds no lock while it waits for the network.
-func (a *agent) receiveProgram(ctx context.Context, p service.Program, size int64, body net.Conn) error {
-	p.Self = false
-	if err := unitfile.CheckProgram(p); err != nil {
-		return err
-	}
-	dir := path.Dir(p.Path())
-	var file *atomicfile.File
-	err := a.changeShared(ctx, func() (err error) {
-		if a.intact(p) {
-			return os.Chtimes(a.at(dir), time.Time{}, time.Now())
-		}
-		if err := a.makePath(dir); err != nil {
-			return err
-		}
-		a.discardPartials(p.Path(), staleAge)
-		file, err = atomicfile.Create(a.at(p.Path()), 0o755)
-		return err
-	})
-	if err != nil || file == nil {
-		return err
-	}
-	defer func() {
-		file.Discard()
-		_ = os.Remove(a.at(dir)) // Succeeds only if nothing came of the push.
-	}()
-
-	hash := sha256.New()
-	n, err := io.CopyBuffer(io.MultiWriter(file, hash), io.LimitReader(impatientReader{body}, size), make([]byte, 256<<10))
-	switch digest := hex.EncodeToString(hash.Sum(nil)); {
-	case err != nil:
-	case n != size:
-		err = fmt.Errorf("only %d of %d bytes arrived", n, size)
-	case digest != p.Digest:
-		err = fmt.Errorf("what arrived has the digest %s, not %s", digest, p.Digest)
-	default:
-		err = file.Sync()
-	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fmt.Errorf("store %s: %w; it takes %d MiB: free some space for %s", p.Name, err, size>>20+1, service.ProgramRoot)
-	}
-	if err != nil {
-		return fmt.Errorf("store %s: %w", p.Name, err)
-	}
-	return a.changeShared(ctx, func() error {
-		if a.intact(p) {
-			return nil
-		}
-		if err := file.Commit(); err != nil {
-			return err
-		}
-		info, err := os.Stat(a.at(p.Path()))
-		if err == nil {
-			a.reseal(p, stampedDigest{p.Digest, stampOf(info)})
-		}
-		return err
-	})
 }
 
 // impatientReader fails when the sender stalls, well before its partial file counts as stale.
@@ -167,6 +105,7 @@ func (m *machine) installSelf(p service.Program) error {
 
 // collectPrograms deletes old programs that no service has a use for, and old agents. The caller holds sharedLock.
 func (m *machine) collectPrograms() error {
+	m.collectPartials("")
 	records, err := m.records()
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
 
-func TestABadPushLeavesNothing(t *testing.T) {
+func TestABadPushLeavesNoProgram(t *testing.T) {
 	n := newTestNode(t)
 	c, digest := n.claimed(), service.Digest([]byte("right"))
 	testkit.WantError(t, c.Push(t.Context(), "x", digest, 5, strings.NewReader("wrong")), "has the digest")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/agentwire"
+	"github.com/slipway-k8s/slipway/internal/packed"
 )
 
 // agent serves one caller.
@@ -94,7 +95,7 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	if request.Call != agentwire.Push && request.Call != agentwire.KeepStoreCopy && request.Call != agentwire.StageEtcd {
+	if request.Call != agentwire.Push && request.Call != agentwire.Send && request.Call != agentwire.KeepStoreCopy && request.Call != agentwire.StageEtcd {
 		go func() {
 			_, _ = stream.Read(make([]byte, 1)) // Returns when the caller hangs up.
 			abandon()
@@ -104,9 +105,16 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 	defer cancel()
 
 	var answer agentwire.Answer
-	if request.Call == agentwire.Probe {
+	switch request.Call {
+	case agentwire.Probe:
 		answer.Snapshot, err = a.observer.lookAfresh(work)
-	} else {
+	case agentwire.Arrived:
+		answer.Arrived = a.arrived()
+	case agentwire.Send:
+		err = a.receiveProgram(work, request.Program, request.Offset, packed.Unpack(impatientReader{stream}, request.Program.Size-request.Offset))
+	case agentwire.Pull:
+		err = a.pull(work, request.Pull)
+	default:
 		err = a.perform(work, request, stream, &answer)
 		ended := time.Now()
 		var lookErr error
@@ -126,7 +134,9 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 	case agentwire.Claim:
 		return a.fence.claim(ctx, request.CRISocket)
 	case agentwire.Push:
-		return a.receiveProgram(ctx, request.Program, request.Size, body)
+		return a.receiveProgram(ctx, request.Program, 0, impatientReader{body})
+	case agentwire.Look:
+		return nil
 	case agentwire.KeepStoreCopy:
 		return a.keepStoreCopy(ctx, request.Size, body)
 	case agentwire.DropStoreCopy:

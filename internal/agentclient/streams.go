@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"sync/atomic"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentwire"
-	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // slowestLine, in bytes a second, sets the deadline of a Push.
@@ -21,22 +22,25 @@ func (c *Client) Push(ctx context.Context, name, digest string, size int64, cont
 	_, err := c.call(ctx, agentwire.Request{
 		Call:    agentwire.Push,
 		Timeout: quickCall + time.Duration(size/slowestLine)*time.Second,
-		Program: service.Program{Name: name, Digest: digest},
+		Program: agentapi.Program{Name: name, Digest: digest, Size: size},
 		Size:    size,
 	}, content)
 	return err
 }
+
+// untilEOF is the size of a body that tells its own end.
+const untilEOF = math.MaxInt64
 
 // upload listens while it sends, since the agent may refuse at any point.
 func upload(stream net.Conn, content io.Reader, size int64) (agentwire.Answer, error) {
 	sent := make(chan error, 1)
 	go func() {
 		n, err := io.CopyBuffer(stream, io.LimitReader(content, size), make([]byte, 128<<10))
-		if err == nil && n < size {
+		if err == nil && n < size && size != untilEOF {
 			err = fmt.Errorf("the content ended after %d of %d bytes", n, size)
 		}
 		if err != nil {
-			_ = stream.Close() // The agent now discards what it has, and answers.
+			_ = stream.Close() // The agent now sees the end, and answers.
 		}
 		sent <- err
 	}()

@@ -30,6 +30,14 @@ const (
 	Hello Call = "hello"
 	// Push is followed by the program's content.
 	Push Call = "push"
+	// Send is followed by the program's packed frames, from Request.Offset on. Its Answer has no Snapshot.
+	Send Call = "send"
+	// Pull has the node download programs. Its Answer has no Snapshot.
+	Pull Call = "pull"
+	// Arrived asks what is left of transfers that were cut off. Its Answer has no Snapshot.
+	Arrived Call = "arrived"
+	// Look asks only for a Snapshot.
+	Look Call = "look"
 	// KeepStoreCopy is followed by a sealed copy of the store.
 	KeepStoreCopy Call = "keep-store-copy"
 	// DropStoreCopy deletes that copy.
@@ -82,7 +90,9 @@ type Request struct {
 	Volume      string             `json:"volume,omitempty"`
 	Kept        string             `json:"kept,omitempty"`
 	Restore     agentapi.Restore   `json:"restore,omitzero"`
-	Program     service.Program    `json:"program,omitzero"`
+	Program     agentapi.Program   `json:"program,omitzero"`
+	Offset      int64              `json:"offset,omitempty"`
+	Pull        agentapi.Pull      `json:"pull,omitzero"`
 	Size        int64              `json:"size,omitempty"`
 	BootID      string             `json:"boot_id,omitempty"`
 	Hold        bool               `json:"hold,omitempty"`
@@ -96,6 +106,7 @@ type Answer struct {
 	Facts           *agentapi.Facts       `json:"facts,omitempty"`
 	SigningRequests map[string][]byte     `json:"signing_requests,omitempty"`
 	EtcdFolders     []agentapi.EtcdFolder `json:"etcd_folders,omitempty"`
+	Arrived         map[string]int64      `json:"arrived,omitempty"`
 }
 
 // Snapshot is a Report with its place in the order of one agent's reports.

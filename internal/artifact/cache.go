@@ -7,21 +7,29 @@
 package artifact
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"regexp"
 	"sync"
 
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/packed"
 	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
 )
 
-// Source says where programs come from. With both fields empty, they come from the official downloads.
+// Source says where programs come from. With neither Mirror nor Directory, they come from the official downloads.
 type Source struct {
 	// Mirror is a URL that serves each official download at <Mirror>/<host>/<path>.
 	Mirror string
+	// CA holds PEM certificates to trust for the mirror, and Credential names its login.
+	CA, Credential string
 	// Directory holds <component>/<version>/<arch>/<name>, with <name>.sha256 beside it.
 	Directory string
 }
@@ -37,6 +45,10 @@ type File struct {
 // Cache keeps downloaded programs in a folder that is laid out like a
 // Source's Directory. Goroutines may share a Cache, and processes its folder.
 type Cache struct {
+	// Packed keeps programs compressed for their way to nodes.
+	Packed *packed.Cache
+
+	secrets   Secrets
 	dir       string
 	web       downloader
 	inspector inspector
@@ -55,9 +67,34 @@ type flight struct {
 	err error
 }
 
-// NewCache returns a cache in dir, which is made when first needed.
-func NewCache(dir string) *Cache {
-	return &Cache{dir: dir, web: newDownloader(), flights: map[string]*flight{}, contents: map[string]map[string]string{}}
+// Secrets unseals a stored secret.
+type Secrets func(context.Context, service.Secret) ([]byte, error)
+
+// NewCache returns a cache in dir, which is made when first needed. Without secrets, no Source may name a credential.
+func NewCache(dir string, secrets Secrets) *Cache {
+	return &Cache{
+		Packed: packed.NewCache(dir), secrets: secrets, dir: dir, web: newDownloader(),
+		flights: map[string]*flight{}, contents: map[string]map[string]string{},
+	}
+}
+
+// Login unseals a credential. It is zero for an empty name.
+func (c *Cache) Login(ctx context.Context, credential string) (login agentapi.Login, err error) {
+	if credential == "" {
+		return login, nil
+	}
+	if c.secrets == nil {
+		return login, permanentf("the credential %s cannot be read before the cluster's first apply", credential)
+	}
+	stored, err := c.secrets(ctx, service.CredentialSecret(credential))
+	if err != nil {
+		return login, fmt.Errorf("read the credential %s: %w", credential, err)
+	}
+	var unsealed service.Login
+	if json.Unmarshal(stored, &unsealed) != nil {
+		return login, permanentf("the credential %s is damaged: store it again with `ckecli credential set`", credential)
+	}
+	return agentapi.Login{Username: unsealed.Username, Password: unsealed.Password}, nil
 }
 
 // Fetch returns p, downloading it if need be. If pinned is not empty, it is
@@ -68,7 +105,7 @@ func (c *Cache) Fetch(ctx context.Context, src Source, p release.Program, pinned
 	case src.Directory != "":
 		file, err = c.fromDirectory(src.Directory, p, pinned)
 	default:
-		file, err = c.fromWeb(ctx, src.Mirror, p, pinned)
+		file, err = c.fromWeb(ctx, src, p, pinned)
 	}
 	if err != nil {
 		return File{}, fmt.Errorf("get %s: %w", p, err)
@@ -117,8 +154,8 @@ func (c *Cache) fromDirectory(dir string, p release.Program, pinned string) (Fil
 	return found.File, checkPin(path, found.Digest, pinned)
 }
 
-func (c *Cache) fromWeb(ctx context.Context, mirror string, p release.Program, pinned string) (File, error) {
-	site, err := parseMirror(mirror)
+func (c *Cache) fromWeb(ctx context.Context, src Source, p release.Program, pinned string) (File, error) {
+	site, err := parseMirror(src.Mirror)
 	if err != nil {
 		return File{}, err
 	}
@@ -130,7 +167,7 @@ func (c *Cache) fromWeb(ctx context.Context, mirror string, p release.Program, p
 		}
 		f, first := c.join(key)
 		if first {
-			return c.lead(ctx, key, f, func() (File, error) { return c.refill(ctx, site, a, p, pinned) })
+			return c.lead(ctx, key, f, func() (File, error) { return c.refill(ctx, src, site, a, p, pinned) })
 		}
 		select {
 		case <-ctx.Done():
@@ -169,12 +206,22 @@ func (c *Cache) lead(ctx context.Context, key string, f *flight, work func() (Fi
 }
 
 // refill downloads a and caches its programs, unless p in it is not the one wanted.
-func (c *Cache) refill(ctx context.Context, site site, a asset, p release.Program, pinned string) (File, error) {
+func (c *Cache) refill(ctx context.Context, src Source, site site, a asset, p release.Program, pinned string) (File, error) {
 	// Another flight may have landed since the caller looked.
 	if file, err := c.fromDirectory(c.dir, p, pinned); err == nil {
 		return file, nil
 	}
-	digest, err := c.web.checksum(ctx, site, a)
+	login, err := c.Login(ctx, src.Credential)
+	if err != nil {
+		return File{}, err
+	}
+	site.user = cmp.Or(login.Userinfo(), site.user)
+	web := c.web
+	if src.CA != "" {
+		web.client = newClient(src.CA, http.ProxyFromEnvironment)
+		defer web.client.CloseIdleConnections()
+	}
+	digest, err := web.checksum(ctx, site, a)
 	if err != nil {
 		return File{}, downloadError{err}
 	}
@@ -193,7 +240,7 @@ func (c *Cache) refill(ctx context.Context, site site, a asset, p release.Progra
 		return File{}, err
 	}
 	defer staged.discard()
-	if err := c.web.asset(ctx, site, a, digest, staged.download); err != nil {
+	if err := web.asset(ctx, site, a, digest, staged.download); err != nil {
 		return File{}, downloadError{err}
 	}
 	if err := staged.unpack(a); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -26,21 +27,28 @@ type downloader struct {
 }
 
 func newDownloader() downloader {
-	return downloader{
-		stall: 30 * time.Second,
-		pause: 500 * time.Millisecond,
-		client: &http.Client{
-			CheckRedirect: checkRedirect,
-			Transport: &http.Transport{
-				Proxy:               http.ProxyFromEnvironment,
-				DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-				TLSHandshakeTimeout: 10 * time.Second,
-				IdleConnTimeout:     30 * time.Second,
-				// Some servers label a .tgz as gzip-encoded, and decoding it would break its checksum.
-				DisableCompression: true,
-			},
-		},
+	return downloader{stall: 30 * time.Second, pause: 500 * time.Millisecond, client: newClient("", http.ProxyFromEnvironment)}
+}
+
+// newClient trusts the PEM certificates in ca beside the host's own.
+func newClient(ca string, proxy func(*http.Request) (*url.URL, error)) *http.Client {
+	transport := &http.Transport{
+		Proxy:               proxy,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     30 * time.Second,
+		// Some servers label a .tgz as gzip-encoded, and decoding it would break its checksum.
+		DisableCompression: true,
 	}
+	if ca != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		roots.AppendCertsFromPEM([]byte(ca))
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return &http.Client{CheckRedirect: checkRedirect, Transport: transport}
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
@@ -89,7 +97,7 @@ func (d downloader) asset(ctx context.Context, s site, a asset, digest string, d
 // get passes a response's body to consume, once for each attempt that gets that far.
 func (d downloader) get(ctx context.Context, s site, location string, limit int64, consume func(io.Reader) error) error {
 	for attempt := 1; ; attempt++ {
-		err := d.getOnce(ctx, s, location, limit, consume)
+		err := d.getOnce(ctx, request{url: s.url(location), user: s.user, limit: limit}, func(body io.Reader, _ int64) error { return consume(body) })
 		switch {
 		case err == nil:
 			return nil
@@ -108,7 +116,15 @@ func (d downloader) get(ctx context.Context, s site, location string, limit int6
 	}
 }
 
-func (d downloader) getOnce(ctx context.Context, s site, location string, limit int64, consume func(io.Reader) error) (err error) {
+// A request is for the bytes of a file from an offset on.
+type request struct {
+	url           string
+	user          *url.Userinfo
+	offset, limit int64
+}
+
+// getOnce tells consume where the body begins, since a server may send the whole file after all.
+func (d downloader) getOnce(ctx context.Context, r request, consume func(body io.Reader, offset int64) error) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watchdog := time.AfterFunc(d.stall, cancel)
@@ -119,26 +135,32 @@ func (d downloader) getOnce(ctx context.Context, s site, location string, limit 
 		}
 	}()
 
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url(location), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)
 	if err != nil {
 		return permanentError{err}
 	}
-	if s.user != nil {
-		password, _ := s.user.Password()
-		req.SetBasicAuth(s.user.Username(), password)
+	if r.user != nil {
+		password, _ := r.user.Password()
+		req.SetBasicAuth(r.user.Username(), password)
+	}
+	if r.offset > 0 {
+		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.offset))
 	}
 	resp, err := d.client.Do(req)
 	if err != nil {
 		return requestError(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		r.offset = 0
+	case resp.StatusCode != http.StatusPartialContent || r.offset == 0:
 		return statusError(resp.StatusCode)
 	}
-	if resp.ContentLength > limit {
-		return tooLarge(limit)
+	if resp.ContentLength > r.limit {
+		return tooLarge(r.limit)
 	}
-	return consume(&boundedReader{r: resp.Body, limit: limit, progress: func() { watchdog.Reset(d.stall) }})
+	return consume(&boundedReader{r: resp.Body, limit: r.limit, progress: func() { watchdog.Reset(d.stall) }}, r.offset)
 }
 
 func requestError(err error) error {
@@ -147,7 +169,7 @@ func requestError(err error) error {
 		err = wrapper.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return permanentf("%w: add the server's CA to this machine's trust store, or name it in SSL_CERT_FILE", err)
+		return permanentf("%w: put a mirror's CA in artifacts.ca, or add the server's CA to this machine's trust store", err)
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func TestCacheServesAnotherProcessAndMendsItself(t *testing.T) {
 	f := newFixture(t)
 	file := f.wantProgram(Source{}, kubelet, "")
 	web := f.web
-	f.Cache = NewCache(f.dir)
+	f.Cache = NewCache(f.dir, nil)
 	f.web = web
 	f.wantProgram(Source{}, kubelet, file.Digest)
 	f.wantProgram(Source{Directory: f.dir}, kubelet, "")

@@ -109,7 +109,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{Cache: NewCache(t.TempDir()), t: t, files: officialFiles(t), counts: map[string]int{}}
+	f := &fixture{Cache: NewCache(t.TempDir(), nil), t: t, files: officialFiles(t), counts: map[string]int{}}
 	f.server = httptest.NewServer(f)
 	t.Cleanup(f.server.Close)
 	f.web.client.Transport = f

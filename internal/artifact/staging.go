@@ -1,14 +1,11 @@
 package artifact
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,8 +13,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
 )
-
-const maxUnpackedSize = 2 << 30
 
 // A staging holds a download and its programs out of sight until they are accepted.
 type staging struct {
@@ -68,35 +63,25 @@ func (s *staging) unpack(a asset) error {
 	return err
 }
 
-// unpackArchive takes only regular files with the expected names, so no entry chooses where it is written.
 func (s *staging) unpackArchive(a asset, content io.Reader) error {
-	unzipped, err := gzip.NewReader(content)
-	if err != nil {
-		return err
-	}
-	archive := tar.NewReader(&boundedReader{r: unzipped, limit: maxUnpackedSize})
-	for {
-		entry, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
+	for member, err := range members(content, a.folder) {
 		if err != nil {
 			return err
 		}
-		name := path.Base(entry.Name)
-		if entry.Typeflag != tar.TypeReg || path.Dir(entry.Name) != a.folder || !slices.Contains(a.programs, name) {
+		if !slices.Contains(a.programs, member.name) {
 			continue
 		}
-		if _, seen := s.programs[name]; seen {
-			return fmt.Errorf("it holds %s twice", name)
+		if _, seen := s.programs[member.name]; seen {
+			return fmt.Errorf("it holds %s twice", member.name)
 		}
-		if entry.Size > maxFileSize {
+		if member.size > maxFileSize {
 			return tooLarge(maxFileSize)
 		}
-		if err := s.add(name, archive); err != nil {
+		if err := s.add(member.name, member); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 func (s *staging) add(name string, content io.Reader) error {

@@ -56,7 +56,7 @@ func (s *session) actAsLeader(ctx context.Context) (voice leaderVoice, release f
 func (s *session) resetHosts(ctx context.Context, voice leaderVoice, settings slipway.SSH, nodes []slipway.Node) (failed int, err error) {
 	hosts := fleet.New(fleet.Options{
 		Caller: voice.Caller, Pins: s.store, Keys: s.loginKeys, Passphrases: s.passphrases,
-		Artifacts: artifact.NewCache(filepath.Join(s.config.StateDir, "artifacts")),
+		Artifacts: artifact.NewCache(filepath.Join(s.config.StateDir, "artifacts"), nil),
 	})
 	defer hosts.Close()
 	s.setLive("resetting " + count(len(nodes), "host"))

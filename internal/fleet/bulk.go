@@ -12,7 +12,8 @@ const bulkIdle = 5 * time.Second
 // bulk is a node's second connection, which keeps big transfers from delaying requests and tunnels.
 type bulk struct {
 	// turns holds a lock for each program, by path.
-	turns *sync.Map
+	turns  *sync.Map
+	mirror *mirrorFailures
 
 	// lock guards the rest, and is held while dialling.
 	lock   lock
@@ -22,7 +23,9 @@ type bulk struct {
 	closed bool
 }
 
-func newBulk() bulk { return bulk{turns: new(sync.Map), lock: newLock()} }
+func newBulk() bulk {
+	return bulk{turns: new(sync.Map), mirror: new(mirrorFailures), lock: newLock()}
+}
 
 func (b *bulk) turn(path string) lock {
 	turn, _ := b.turns.LoadOrStore(path, newLock())

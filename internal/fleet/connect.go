@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
@@ -21,7 +20,7 @@ import (
 type agent interface {
 	agentapi.Node
 	Report() *agentapi.Report
-	Push(ctx context.Context, name, digest string, size int64, content io.Reader) error
+	receiver
 	Dial(ctx context.Context, port int) (net.Conn, error)
 	HoldEtcdClients(ctx context.Context, hold bool) error
 	KeepStoreCopy(ctx context.Context, sealed []byte) error

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/ssh"
@@ -26,7 +26,7 @@ var errHang = errors.New("timed out")
 type rig struct {
 	*Fleet
 	t                                *testing.T
-	wakes, pushes                    atomic.Int32
+	wakes                            atomic.Int32
 	dialTime, probeTime, readingTime atomic.Int64
 
 	hostsMu  sync.Mutex
@@ -35,12 +35,14 @@ type rig struct {
 	agents   []*fakeAgent
 	programs []string
 	calls    []string
+	order    delivery.Order
+	transfers
 }
 
 func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, failures: map[string]error{}, dials: map[string]int{}}
-		r.Fleet = New(Options{Artifacts: artifact.NewCache(t.TempDir()), Wake: func() { r.wakes.Add(1) }})
+		r.Fleet = New(Options{Artifacts: artifact.NewCache(t.TempDir(), nil), Wake: func() { r.wakes.Add(1) }})
 		r.connect = r.connectFake
 		defer func() {
 			r.Close()
@@ -138,22 +140,6 @@ func (a *fakeAgent) Probe(ctx context.Context) (*agentapi.Report, error) {
 	}
 	a.look()
 	return a.Report(), nil
-}
-
-func (a *fakeAgent) Push(ctx context.Context, name, digest string, size int64, content io.Reader) error {
-	a.rig.pushes.Add(1)
-	for range size {
-		if _, err := content.Read(make([]byte, 1)); err != nil {
-			return err
-		}
-		if err := sleep(ctx, time.Duration(a.rig.readingTime.Load())); err != nil {
-			return err
-		}
-	}
-	a.rig.hostsMu.Lock()
-	defer a.rig.hostsMu.Unlock()
-	a.rig.programs = append(a.rig.programs, service.Program{Name: name, Digest: digest}.Path())
-	return nil
 }
 
 func (a *fakeAgent) Restart(_ context.Context, name service.Name) error {

@@ -42,6 +42,8 @@ type Options struct {
 type Fleet struct {
 	options Options
 	connect connectFunc
+	uplink  uplink
+	direct  directMemo
 	// Nodes that failed their last try wait at a gate of their own, so that the others never queue behind them.
 	firstTries, retries wait.Gate
 	workers             sync.WaitGroup
@@ -65,7 +67,7 @@ func New(options Options) *Fleet {
 		options.Wake = func() {}
 	}
 	f := &Fleet{options: options, firstTries: wait.NewGate(gateWidth), retries: wait.NewGate(gateWidth), superseded: make(chan struct{})}
-	f.connect = f.connectSSH
+	f.connect, f.uplink = f.connectSSH, newUplink()
 	f.supersede = sync.OnceFunc(func() { close(f.superseded) })
 	return f
 }

@@ -4,34 +4,44 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/slipway-k8s/slipway"
-	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/release"
-	"github.com/slipway-k8s/slipway/internal/service"
 )
 
-const (
-	// stallTimeout is how long a transfer may make no progress.
-	stallTimeout = 30 * time.Second
-	// finishTimeout is how long a node has to write a program to its disk once it has been sent.
-	finishTimeout = 2 * time.Minute
-)
+// receiver is the part of an agent that takes programs.
+type receiver interface {
+	Arrived(ctx context.Context) (map[string]int64, error)
+	Send(ctx context.Context, program agentapi.Program, offset int64, frames io.Reader) error
+	Pull(ctx context.Context, pull agentapi.Pull) error
+	Look(ctx context.Context) (*agentapi.Report, error)
+}
 
-var errStalled = fmt.Errorf("the transfer made no progress for %s: check the network and the machine's disk", stallTimeout)
+// parcel is a program with the controller's verified copy of it.
+type parcel struct {
+	delivery.Pinned
+	file string
+	size int64
+}
+
+func (p parcel) forAgent() agentapi.Program {
+	return agentapi.Program{Name: p.Name, Digest: p.Digest, Size: p.size}
+}
 
 // Fetch gets and verifies a program, and returns its digest.
 func (f *Fleet) Fetch(ctx context.Context, from slipway.Artifacts, program release.Program) (string, error) {
-	file, err := f.options.Artifacts.Fetch(ctx, artifact.Source(from), program, "")
+	file, err := f.options.Artifacts.Fetch(ctx, delivery.Source(from), program, "")
 	return file.Digest, err
 }
 
-// Push puts the program with that digest on a node, unless it is there. Afterwards the node's Report lists it.
-func (f *Fleet) Push(ctx context.Context, from slipway.Artifacts, program release.Program, digest, address string) error {
-	l, _, err := f.connected(address)
+// Deliver puts the programs on a node, unless they are there. Afterwards the node's Report lists them.
+// It tells note of a transfer that goes on from an earlier one, and of a mirror that failed the node.
+func (f *Fleet) Deliver(ctx context.Context, order delivery.Order, note func(string)) error {
+	l, _, err := f.connected(order.Address)
 	if err != nil {
 		return err
 	}
@@ -39,76 +49,58 @@ func (f *Fleet) Push(ctx context.Context, from slipway.Artifacts, program releas
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
 
-	path := service.Program{Name: program.Name, Digest: digest}.Path()
-	turn := l.bulk.turn(path)
-	if err := turn.take(ctx); err != nil {
-		return err
+	// Turns are taken in one order, so that no two deliveries wait for each other.
+	programs := slices.SortedFunc(slices.Values(order.Programs), func(a, b delivery.Pinned) int { return strings.Compare(a.Path(), b.Path()) })
+	programs = slices.Compact(programs)
+	for _, p := range programs {
+		turn := l.bulk.turn(p.Path())
+		if err := turn.take(ctx); err != nil {
+			return err
+		}
+		defer turn.give()
 	}
-	defer turn.give()
-	_, lasting, err := f.connected(address)
-	if err != nil || slices.Contains(lasting.Report().Programs, path) {
-		return err
-	}
-
-	file, err := f.options.Artifacts.Fetch(ctx, artifact.Source(from), program, digest)
+	_, lasting, err := f.connected(order.Address)
 	if err != nil {
 		return err
 	}
-	if err := l.push(ctx, program.Name, file); err != nil {
+	var lacking []parcel
+	for _, p := range programs {
+		if slices.Contains(lasting.Report().Programs, p.Path()) {
+			continue
+		}
+		file, err := f.options.Artifacts.Fetch(ctx, delivery.Source(order.Cluster.Artifacts), p.Program, p.Digest)
+		if err != nil {
+			return err
+		}
+		lacking = append(lacking, parcel{p, file.Path, file.Size})
+	}
+
+	if order.Cluster.Artifacts.Delivery == slipway.DeliveryPull {
+		if lacking, err = l.pull(ctx, order.Cluster, lacking, note); err != nil {
+			return err
+		}
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	if err := l.push(ctx, order.Cluster.Artifacts, lacking, note); err != nil {
 		f.notice(err)
-		return fmt.Errorf("send %s to %s: %w", program, address, err)
+		return err
 	}
-	// Another agent process took the program, so the lasting one has to look.
-	report, err := f.Node(address).Probe(ctx)
-	if err == nil && !slices.Contains(report.Programs, path) {
-		err = fmt.Errorf("%s was sent to %s, but %s is gone or damaged: check the machine's disk", program, address, path)
+	// Another agent process took the programs, so the lasting one has to look.
+	if lacking, err = l.stillLacking(ctx, lacking); err == nil && len(lacking) > 0 {
+		err = fmt.Errorf("%s was sent to %s, but %s is gone or damaged: check the machine's disk", lacking[0].Program, order.Address, lacking[0].Path())
 	}
 	return err
 }
 
-func (l *link) push(ctx context.Context, name string, file artifact.File) error {
-	content, err := os.Open(file.Path)
-	if err != nil {
+func (l *link) stillLacking(ctx context.Context, parcels []parcel) (lacking []parcel, err error) {
+	err = node{l.fleet, l.target.Address}.call(func(a agent) error {
+		report, err := a.Look(ctx)
+		if err == nil {
+			lacking = slices.DeleteFunc(parcels, func(p parcel) bool { return slices.Contains(report.Programs, p.Path()) })
+		}
 		return err
-	}
-	defer func() { _ = content.Close() }()
-	a, err := l.bulk.borrow(ctx, func() (agent, error) { return l.fleet.connect(ctx, l.dialer, l.target, nil) })
-	if err != nil {
-		return err
-	}
-	defer l.bulk.giveBack()
-
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stallTimeout, func() {
-		cancel(errStalled)
-		// The next try gets a new connection.
-		_ = a.Close()
 	})
-	defer watchdog.Stop()
-	err = a.Push(ctx, name, file.Digest, file.Size, &progress{content, file.Size, watchdog})
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-// progress puts off a watchdog for as long as content is read.
-type progress struct {
-	content  io.Reader
-	left     int64
-	watchdog *time.Timer
-}
-
-func (p *progress) Read(buffer []byte) (int, error) {
-	n, err := p.content.Read(buffer)
-	limit := stallTimeout
-	if p.left -= int64(n); p.left <= 0 {
-		limit = finishTimeout
-	}
-	// A read that comes after the push has ended must not revive the watchdog.
-	if p.watchdog.Stop() {
-		p.watchdog.Reset(limit)
-	}
-	return n, err
+	return lacking, err
 }

@@ -50,7 +50,9 @@ type keeper struct {
 
 func newKeeper(cfg config.Config, s *store.Store, h *host, log *slog.Logger) *keeper {
 	k := &keeper{config: cfg, store: s, host: h, log: log}
-	k.world = plan.World{Store: &k.notebook, Nodes: h, Programs: programs{artifact.NewCache(filepath.Join(cfg.StateDir, "artifacts")), h}}
+	// Programs are fetched only once there is an authority.
+	secrets := func(ctx context.Context, name service.Secret) ([]byte, error) { return k.authority.Secret(ctx, name) }
+	k.world = plan.World{Store: &k.notebook, Nodes: h, Programs: programs{artifact.NewCache(filepath.Join(cfg.StateDir, "artifacts"), secrets), h}}
 	return k
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -82,8 +83,10 @@ func (*model) Fetch(context.Context, slipway.Artifacts, release.Program) (string
 	return strings.Repeat("0", 64), nil
 }
 
-func (m *model) Push(_ context.Context, _ slipway.Artifacts, p release.Program, digest, _ string) error {
-	m.seen.report.Programs = append(m.seen.report.Programs, service.Program{Name: p.Name, Digest: digest}.Path())
+func (m *model) Deliver(_ context.Context, order delivery.Order, _ func(string)) error {
+	for _, p := range order.Programs {
+		m.seen.report.Programs = append(m.seen.report.Programs, p.Path())
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -77,12 +78,21 @@ type programs struct {
 }
 
 func (p programs) Fetch(ctx context.Context, from slipway.Artifacts, program release.Program) (string, error) {
-	file, err := p.cache.Fetch(ctx, artifact.Source(from), program, "")
+	file, err := p.cache.Fetch(ctx, delivery.Source(from), program, "")
 	return file.Digest, err
 }
 
-func (p programs) Push(ctx context.Context, from slipway.Artifacts, program release.Program, digest, _ string) error {
-	file, err := p.cache.Fetch(ctx, artifact.Source(from), program, digest)
+func (p programs) Deliver(ctx context.Context, order delivery.Order, _ func(string)) error {
+	for _, program := range order.Programs {
+		if err := p.push(ctx, order.Cluster.Artifacts, program); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p programs) push(ctx context.Context, from slipway.Artifacts, program delivery.Pinned) error {
+	file, err := p.cache.Fetch(ctx, delivery.Source(from), program.Program, program.Digest)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 )
@@ -30,8 +31,8 @@ func (u Upgrade) HasSettings() bool { return len(u.Walk) > 0 && len(usages(u.Clu
 
 // Arguments finds the flags and feature gates that the programs on the walk reject, each with the first version that does.
 // It fetches this machine's builds into cacheDir. An error means that another try may find out more, and is among the findings.
-func Arguments(ctx context.Context, u Upgrade, cacheDir string) ([]slipway.UpgradeFinding, error) {
-	c := &check{Upgrade: u, cacheDir: cacheDir, cache: artifact.NewCache(cacheDir), opened: map[release.Program]*program{}, reported: map[string]bool{}}
+func Arguments(ctx context.Context, u Upgrade, cacheDir string, secrets artifact.Secrets) ([]slipway.UpgradeFinding, error) {
+	c := &check{Upgrade: u, cacheDir: cacheDir, cache: artifact.NewCache(cacheDir, secrets), opened: map[release.Program]*program{}, reported: map[string]bool{}}
 	defer func() { _ = os.RemoveAll(c.scratchDir) }()
 	all := usages(u.Cluster)
 	for _, versions := range u.Walk {
@@ -116,7 +117,7 @@ func (c *check) open(ctx context.Context, name release.Program) (*program, error
 	if runtime.GOOS != "linux" {
 		return nil, errors.New("it runs only on Linux")
 	}
-	file, err := c.cache.Fetch(ctx, artifact.Source(c.Cluster.Artifacts), name, c.Pins[name])
+	file, err := c.cache.Fetch(ctx, delivery.Source(c.Cluster.Artifacts), name, c.Pins[name])
 	if err != nil {
 		if !errors.As(err, new(interface{ Permanent() bool })) {
 			c.passing = err

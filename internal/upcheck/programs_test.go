@@ -50,7 +50,7 @@ node_groups:
 	check := func(t *testing.T, text string, versions []string, want ...string) {
 		u := upgradeOf(t, text, versions...)
 		u.Cluster.Artifacts.Directory = dir
-		findings, err := Arguments(t.Context(), u, t.TempDir())
+		findings, err := Arguments(t.Context(), u, t.TempDir(), nil)
 		testkit.Must(t, err)
 		wantFindings(t, findings, want...)
 	}
@@ -108,7 +108,7 @@ func TestAProgramWithoutItsExecuteBitIsAsked(t *testing.T) {
 	testkit.Must(t, os.CopyFS(folder, os.DirFS(filepath.Dir(programsOf(t, "1.37").Path("etcd")))))
 	testkit.Must(t, os.Chmod(filepath.Join(folder, "etcd"), 0o644))
 	cache := t.TempDir()
-	findings, err := Arguments(t.Context(), u, cache)
+	findings, err := Arguments(t.Context(), u, cache, nil)
 	testkit.Must(t, err)
 	wantFindings(t, findings, "rejected: etcd 3.7.4 rejects --nope")
 	if left, _ := os.ReadDir(cache); len(left) > 0 {

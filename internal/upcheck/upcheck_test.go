@@ -76,7 +76,7 @@ node_groups:
 func TestAMissingProgramIsSaidToBeUnchecked(t *testing.T) {
 	u := upgradeOf(t, `options: {etcd: {extra_args: [--experimental-a=1, --b]}, kubelet: {extra_args: [--c]}}`, "1.36", "1.37")
 	u.Cluster.Artifacts.Directory = t.TempDir()
-	findings, err := Arguments(t.Context(), u, t.TempDir())
+	findings, err := Arguments(t.Context(), u, t.TempDir(), nil)
 	testkit.Must(t, err)
 	wantFindings(t, findings,
 		"unchecked: etcd 3.7.4 could not be asked",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 )
@@ -243,9 +244,17 @@ func (r *run) Fetch(_ context.Context, _ slipway.Artifacts, program release.Prog
 	return service.Digest([]byte(program.String()))[:12], nil
 }
 
-// Push implements plan.Programs.
-func (r *run) Push(_ context.Context, _ slipway.Artifacts, program release.Program, digest, address string) error {
-	h, path := r.w.host(address), service.Program{Name: program.Name, Digest: digest}.Path()
+// Deliver implements plan.Programs.
+func (r *run) Deliver(_ context.Context, order delivery.Order, _ func(string)) error {
+	for _, p := range order.Programs {
+		if err := r.push(r.w.host(order.Address), p.Path()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) push(h *host, path string) error {
 	return agent{r, h}.change(action{verb: push}, func() error {
 		if i, found := slices.BinarySearch(h.programs, path); !found {
 			h.programs = slices.Insert(h.programs, i, path)

@@ -118,6 +118,10 @@ type Claim struct {
 	Throttle bool
 	// Lapses, if set, is how long a holder counts.
 	Lapses time.Duration
+	// RetryLimit, if set, is a lower Limit for an operation that failed last time, so that those which keep failing leave room.
+	RetryLimit int
+	// Yield takes no share, and only waits until nobody holds one.
+	Yield bool
 }
 
 // Crowd is held by whatever acts on a worker, so that a fleet's work swamps neither the controller nor the store.

@@ -83,10 +83,14 @@ func (s *Scheduler) start(o *Operation, now time.Time) bool {
 		s.backlog.behind[o.Claims[i].Name] = append(s.backlog.behind[o.Claims[i].Name], o)
 		return false
 	}
-	for _, c := range o.Claims {
+	if s.past[o.ID].failures > 0 && slices.ContainsFunc(o.Claims, func(c Claim) bool { return c.RetryLimit > 0 && s.held[c.Name] >= c.RetryLimit }) {
+		return false
+	}
+	holds := slices.DeleteFunc(slices.Clone(o.Claims), func(c Claim) bool { return c.Yield })
+	for _, c := range holds {
 		s.held[c.Name]++
 	}
-	s.running[o.ID] = &running{Operation: *o, began: now, holds: slices.Clone(o.Claims)}
+	s.running[o.ID] = &running{Operation: *o, began: now, holds: holds}
 	return true
 }
 

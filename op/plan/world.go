@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/command"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/manifest"
 	"github.com/slipway-k8s/slipway/internal/observed"
@@ -105,8 +106,8 @@ type Encryption interface {
 type Programs interface {
 	// Fetch gets and verifies a program, and returns its digest.
 	Fetch(ctx context.Context, from slipway.Artifacts, program release.Program) (string, error)
-	// Push puts the program with that digest on a node.
-	Push(ctx context.Context, from slipway.Artifacts, program release.Program, digest, address string) error
+	// Deliver puts programs on a node. It tells note what a person may want to know about their way there.
+	Deliver(ctx context.Context, order delivery.Order, note func(string)) error
 }
 
 // Nodes finds the agent of a node. Calls on one that is not connected fail.

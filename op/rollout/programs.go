@@ -1,23 +1,47 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
-// Transfers share the controller's link, so the plan's order decides whose programs arrive first.
 const (
 	maxFetches        = 4
-	maxTransfers      = 8
 	maxTransfersToOne = 2
+	// So many pushes, or pulls, get a place at once. One that has had it for transferTurn goes on without it,
+	// and up to stragglers times as many may do so.
+	pushPlaces, pullPlaces = 16, 64
+	transferTurn           = 5 * time.Second
+	stragglers             = 2
 )
+
+// transferClaims puts control planes ahead of workers. Within each kind, and on each node, the plan's order decides.
+func transferClaims(n *plan.Node, way slipway.Delivery) []plan.Claim {
+	places := pushPlaces
+	if way == slipway.DeliveryPull {
+		places = pullPlaces
+	}
+	own := plan.Claim{Name: "transfer/" + n.Address, Limit: maxTransfersToOne, Throttle: true}
+	all := plan.Claim{Name: "transfer", Limit: places * (1 + stragglers), RetryLimit: places * stragglers, Throttle: true}
+	first := plan.Claim{Name: "transfer/control-planes", Throttle: true}
+	if n.ControlPlane {
+		first.Limit, first.Lapses = pushPlaces, transferTurn
+		all.Limit, all.RetryLimit = all.Limit+pushPlaces, 0
+		return []plan.Claim{own, all, first}
+	}
+	first.Yield = true
+	return []plan.Claim{own, first, all, {Name: "transfer/workers", Limit: places, RetryLimit: places / 2, Lapses: transferTurn, Throttle: true}}
+}
 
 // supply plans to bring t's programs to the node, well ahead of their use. It names what is still missing, or is empty.
 func (r *rollout) supply(s *slot, t target) string {
@@ -48,35 +72,35 @@ func (r *rollout) pin(programs []service.Program, n *plan.Node, versions release
 }
 
 func (r *rollout) send(n *plan.Node, batch string, programs []service.Program) string {
-	send := plan.Operation{
-		ID: fmt.Sprintf("%s/%s/send/%s", r.Name, n.Address, batch), Name: "program-send",
-		Summary: fmt.Sprintf("send %s's programs to %s", r.Name, n.Name()), Address: n.Address, Service: r.Name, Phase: r.Phase,
-		Claims: []plan.Claim{{Name: "transfer", Limit: maxTransfers, Throttle: true}, {Name: "transfer/" + n.Address, Limit: maxTransfersToOne, Throttle: true}},
-	}
-	from, address := r.Cluster.Artifacts, n.Address
+	order, fetch := delivery.Order{Cluster: r.Cluster, Address: n.Address}, ""
 	for _, p := range programs {
 		if p.Self || slices.Contains(n.Report().Programs, p.Path()) {
 			continue
 		}
 		program := release.Program{Name: p.Name, Version: p.Version, Arch: n.Report().Host.Arch}
 		if p.Digest == "" {
-			send.WaitsFor = r.fetch(program)
+			fetch = r.fetch(program)
 		}
-		if send.Reason == "" {
-			send.Reason = fmt.Sprintf("it lacks %s %s", p.Name, p.Version)
-		}
-		send.Steps = append(send.Steps, plan.Step{Name: "send-" + p.Name, OwnDeadline: true, Run: func(ctx context.Context, w plan.World) error {
-			return w.Programs.Push(ctx, from, program, p.Digest, address)
-		}})
+		order.Programs = append(order.Programs, delivery.Pinned{Program: program, Digest: p.Digest})
 	}
-	if len(send.Steps) == 0 {
+	if len(order.Programs) == 0 {
 		return ""
 	}
-	if unprepared := r.Unprepared(n); unprepared != "" {
-		send.WaitsFor = unprepared
-	}
-	r.plan.Add(send)
+	r.plan.Add(plan.Operation{
+		ID: fmt.Sprintf("%s/%s/send/%s", r.Name, n.Address, batch), Name: "program-send",
+		Summary: fmt.Sprintf("send %s's programs to %s", r.Name, n.Name()), Address: n.Address, Service: r.Name, Phase: r.Phase,
+		Reason:   fmt.Sprintf("it lacks %s %s", order.Programs[0].Name, order.Programs[0].Version),
+		WaitsFor: cmp.Or(r.Unprepared(n), fetch),
+		Claims:   transferClaims(n, r.Cluster.Artifacts.Delivery),
+		Steps:    []plan.Step{deliver(order)},
+	})
 	return "its programs"
+}
+
+func deliver(order delivery.Order) plan.Step {
+	return plan.Step{Name: "send", OwnDeadline: true, Run: func(ctx context.Context, w plan.World) error {
+		return w.Programs.Deliver(ctx, order, w.Note)
+	}}
 }
 
 // fetch plans to verify a program and pin its digest, which from then on every copy must have. It names that as what to wait for.

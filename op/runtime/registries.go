@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/noproxy"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
@@ -23,7 +24,7 @@ const hostsDir = "/etc/containerd/certs.d"
 func WithPulls(v *plan.View) rollout.Component {
 	c := Containerd(v)
 	render, needs, hosts := c.Render, c.Needs, hostsFiles(v.Cluster.Registries)
-	direct := sync.OnceValue(func() string { return ownNetworks(v) })
+	direct := sync.OnceValue(func() string { return noproxy.OwnNetworks(v.Cluster) })
 	missing := v.State.CheckCredentials(v.Cluster)
 	c.Needs = func(n *plan.Node) string {
 		switch {

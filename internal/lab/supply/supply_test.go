@@ -63,7 +63,7 @@ func TestRunsAtOnceInstallOnceAndLaterOnesNeedNoTools(t *testing.T) {
 	if lines, err := os.ReadFile(installs); len(lines) != 1 {
 		t.Errorf("%d installs (%v), want 1", len(lines), err)
 	}
-	_, err := artifact.NewCache(t.TempDir()).Fetch(t.Context(), artifact.Source{Directory: set.Dir}, set.Versions.Program("kubelet", runtime.GOARCH), "")
+	_, err := artifact.NewCache(t.TempDir(), nil).Fetch(t.Context(), artifact.Source{Directory: set.Dir}, set.Versions.Program("kubelet", runtime.GOARCH), "")
 	testkit.Must(t, err)
 
 	t.Setenv("PATH", "")

@@ -1,4 +1,4 @@
-package runtime
+package noproxy
 
 import (
 	"net/netip"

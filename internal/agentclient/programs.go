@@ -1,0 +1,45 @@
+package agentclient
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/agentwire"
+)
+
+// slowestMirror, in bytes a second, sets the deadline of a Pull.
+const slowestMirror = 256 << 10
+
+// Arrived says how many bytes the node has of each program whose transfer was cut off, by the program's path.
+func (c *Client) Arrived(ctx context.Context) (map[string]int64, error) {
+	answer, err := c.call(ctx, agentwire.Request{Call: agentwire.Arrived, Timeout: quickCall}, nil)
+	return answer.Arrived, err
+}
+
+// Send is Push for the packed frames of a program from an offset on. A Report shows the program after the next Look.
+func (c *Client) Send(ctx context.Context, program agentapi.Program, offset int64, frames io.Reader) error {
+	_, err := c.call(ctx, agentwire.Request{
+		Call:    agentwire.Send,
+		Timeout: quickCall + time.Duration(program.Size/slowestLine)*time.Second,
+		Program: program, Offset: offset, Size: untilEOF,
+	}, frames)
+	return err
+}
+
+// Pull has a claimed node get programs from a mirror. A Report shows them after the next Look.
+func (c *Client) Pull(ctx context.Context, pull agentapi.Pull) error {
+	timeout := time.Minute
+	for _, p := range pull.Programs {
+		timeout += time.Duration(p.Size/slowestMirror) * time.Second
+	}
+	_, err := c.call(ctx, agentwire.Request{Call: agentwire.Pull, Timeout: timeout, Pull: pull}, nil)
+	return err
+}
+
+// Look renews the Report. Unlike Probe, it waits for no health check.
+func (c *Client) Look(ctx context.Context) (*agentapi.Report, error) {
+	_, err := c.call(ctx, agentwire.Request{Call: agentwire.Look, Timeout: quickCall}, nil)
+	return c.Report(), err
+}
