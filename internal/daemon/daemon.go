@@ -117,6 +117,9 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 func (d *daemon) serve(ctx context.Context) error {
+	if err := d.serveProfiles(ctx); err != nil {
+		return err
+	}
 	cfg, err := config.Load(d.config, d.stateDir)
 	if err != nil {
 		return err

@@ -151,6 +151,7 @@ func TestRefusesBadSettings(t *testing.T) {
 		"--interval=0s":                    "--interval must be positive",
 		"--session-ttl=10ms":               "--session-ttl must be at least 1s",
 		"--max-concurrent-updates=0":       "--max-concurrent-updates must be at least 1",
+		"--pprof=:6060":                    "--pprof must be a loopback address",
 		"--stuck-after=0s":                 "--stuck-after must be positive",
 		"--loglevel=loud":                  "use critical, error",
 		"--config=" + site.config + ".not": "config.yml.not: no such file",

@@ -13,6 +13,7 @@ import (
 
 type flags struct {
 	config, stateDir, http string
+	pprof                  string
 	interval, sessionTTL   time.Duration
 	stuckAfter             time.Duration
 	tidyInterval           time.Duration
@@ -25,6 +26,7 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.config, "config", "", "the `file` that says where the store is (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")
 	set.StringVar(&f.stateDir, "state-dir", "", "the `folder` of the embedded store, its key and caches (default $CKE_STATE_DIR, or /var/lib/cke for root)")
 	set.StringVar(&f.http, "http", "0.0.0.0:10180", "the `address` of /version, /health and /metrics")
+	set.StringVar(&f.pprof, "pprof", "", "a loopback `address` at which to serve Go's profiles under /debug/pprof/ (default none)")
 	set.DurationVar(&f.interval, "interval", time.Minute, "the longest pause between passes; a change starts one at once")
 	set.DurationVar(&f.sessionTTL, "session-ttl", time.Minute, "how long a dead leader holds the others up, with an external etcd")
 	set.DurationVar(&f.stuckAfter, "stuck-after", server.DefaultStuckAfter, "how late the loop may be before /health fails and systemd's watchdog is left to end the daemon")
@@ -36,6 +38,8 @@ func (f *flags) register(set *pflag.FlagSet) {
 
 func (f *flags) check() error {
 	switch {
+	case f.pprof != "" && !isLoopback(f.pprof):
+		return fmt.Errorf("--pprof must be a loopback address such as 127.0.0.1:6060, not %q: profiles are served without a login", f.pprof)
 	case f.interval <= 0:
 		return fmt.Errorf("--interval must be positive, not %s", f.interval)
 	case f.tidyInterval <= 0:
