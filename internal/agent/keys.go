@@ -109,8 +109,12 @@ func (m *machine) certificateStatus(path string) service.CertificateStatus {
 }
 
 func (m *machine) readCertificate(path string) service.CertificateStatus {
+	return DescribeKeyPair(path, []byte(m.read(path+".crt")), []byte(m.read(path+".key")))
+}
+
+// DescribeKeyPair parses the PEM files of the pair at path.
+func DescribeKeyPair(path string, certificate, key []byte) service.CertificateStatus {
 	status := service.CertificateStatus{Path: path}
-	certificate, key := []byte(m.read(path+".crt")), []byte(m.read(path+".key"))
 	pair, err := tls.X509KeyPair(certificate, key)
 	switch {
 	case len(certificate) == 0:

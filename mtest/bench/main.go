@@ -17,6 +17,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/mtest/bench/bootstrap"
 	"github.com/slipway-k8s/slipway/mtest/bench/figure"
+	"github.com/slipway-k8s/slipway/mtest/bench/fleet"
 	"github.com/slipway-k8s/slipway/mtest/bench/idle"
 	"github.com/slipway-k8s/slipway/mtest/bench/rivers"
 )
@@ -30,6 +31,7 @@ var benchmarks = []benchmark{
 	{"bootstrap", bootstrap.Compare},
 	{"rivers", rivers.Run},
 	{"idle", idle.Run},
+	{"fleet", fleet.Benchmark},
 }
 
 // parts of the benchmarks run only when named, and have no targets.
