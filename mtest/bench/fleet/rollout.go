@@ -36,6 +36,6 @@ func (s *site) rollOut(work string, nodes []*standin.Node) (time.Duration, error
 }
 
 func (s *site) moved() func(*standin.Node) bool {
-	setting := fmt.Sprintf(`"maxPods":%d,`, s.maxPods)
+	setting := fmt.Sprintf(`"maxPods": %d,`, s.maxPods)
 	return func(n *standin.Node) bool { return n.KubeletHas(setting) }
 }
