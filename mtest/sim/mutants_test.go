@@ -175,7 +175,7 @@ var mutants = []mutant{
 		{"op/rollout/rollout.go", " && (!r.halts(s.attempt) || s.settled())", ""},
 	}},
 	{"rollback", stopsAtFirst, "rollout", 19, []edit{
-		{"op/rollout/operations.go", "rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering)", "rollBack := false"},
+		{"op/rollout/operations.go", "rollBack := s.untried() && !expired && (r.halt != nil || s.placement == Lingering || r.stranded(s))", "rollBack := false"},
 	}},
 	{"health must last", stopsAtFirst, "rollout", 19, []edit{
 		{"op/rollout/steps.go", "Hold: healthHold, ", ""},
