@@ -3,7 +3,6 @@ package rivers
 import (
 	"cmp"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"sync"
@@ -11,12 +10,8 @@ import (
 	"unsafe"
 )
 
-const (
-	// bufferSize is the point from which splicing is the cheaper way.
-	bufferSize = 8 << 10
-	// spliceLength is how much is spliced once a read has filled the buffer.
-	spliceLength = 16 << 20
-)
+// bufferSize is the size of a read that is taken for the start of a stream.
+const bufferSize = 8 << 10
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
@@ -42,7 +37,7 @@ func transfer(to, from *net.TCPConn) error {
 		err := cmp.Or(sink.Write(send), os.NewSyscallError("write", m.err))
 		m.release()
 		if err == nil && size == bufferSize {
-			_, err = to.ReadFrom(io.LimitReader(from, spliceLength)) // splice(2) on Linux
+			err = splice(sink, source)
 		}
 		if err != nil {
 			return err
@@ -54,12 +49,12 @@ func transfer(to, from *net.TCPConn) error {
 type message struct {
 	buffer *[bufferSize]byte
 	unsent []byte
-	err    error
+	caller
 }
 
 func (m *message) receive(fd uintptr) bool {
 	m.buffer = buffers.Get().(*[bufferSize]byte)
-	n, ready := m.call(syscall.SYS_READ, fd, m.buffer[:])
+	n, ready := m.move(syscall.SYS_READ, fd, m.buffer[:])
 	if m.unsent = m.buffer[:n]; n == 0 {
 		m.release()
 	}
@@ -68,7 +63,7 @@ func (m *message) receive(fd uintptr) bool {
 
 func (m *message) send(fd uintptr) bool {
 	for len(m.unsent) > 0 && m.err == nil {
-		n, ready := m.call(syscall.SYS_WRITE, fd, m.unsent)
+		n, ready := m.move(syscall.SYS_WRITE, fd, m.unsent)
 		if m.unsent = m.unsent[n:]; !ready {
 			return false
 		}
@@ -76,25 +71,32 @@ func (m *message) send(fd uintptr) bool {
 	return true
 }
 
-// call goes past the scheduler, since the sockets never block. A write to loopback also does the receiver's
-// half of TCP, which takes long enough for the scheduler to wake another thread in this one's place.
-func (m *message) call(trap, fd uintptr, data []byte) (n int, ready bool) {
+func (m *message) release() {
+	buffers.Put(m.buffer)
+	m.buffer, m.unsent = nil, nil
+}
+
+func (m *message) move(trap, fd uintptr, data []byte) (n int, ready bool) {
+	return m.call(func() (uintptr, uintptr, syscall.Errno) {
+		return syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
+	})
+}
+
+// caller makes system calls that never block, and keeps their failure. They are raw ones, since a write
+// to loopback also does the receiver's half of TCP, and takes long enough for Go to wake another thread.
+type caller struct{ err error }
+
+func (c *caller) call(raw func() (uintptr, uintptr, syscall.Errno)) (n int, ready bool) {
 	for {
-		done, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
-		switch errno {
+		switch done, _, errno := raw(); errno {
 		case 0:
 			return int(done), true
 		case syscall.EINTR:
 		case syscall.EAGAIN:
 			return 0, false
 		default:
-			m.err = errno
+			c.err = errno
 			return 0, true
 		}
 	}
-}
-
-func (m *message) release() {
-	buffers.Put(m.buffer)
-	m.buffer, m.unsent = nil, nil
 }
