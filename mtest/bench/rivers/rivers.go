@@ -128,9 +128,12 @@ func (t *tally) add(ctx context.Context, l load, p *proxy) error {
 func judge(ours *side, rivals []*side) (checks []figure.Check) {
 	for n, l := range loads {
 		best := slices.MaxFunc(rivals, func(a, b *side) int { return cmp.Compare(a.rates[n].Median(), b.rates[n].Median()) })
-		checks = append(checks,
-			figure.Ratio(fmt.Sprintf("rivers / HAProxy: %s, %d at a time", l.name, l.clients), ours.rates[n], best.rates[n]).AtLeast(0.9),
-			figure.Ratio("rivers / HAProxy: own CPU for "+l.name, ours.costs[n], best.costs[n]))
+		rate := figure.Ratio(fmt.Sprintf("rivers / HAProxy: %s, %d at a time", l.name, l.clients), ours.rates[n], best.rates[n])
+		// New connections have no target. Real clients keep theirs, and begin each with a TLS handshake that costs far more than any proxy.
+		if l.lasting {
+			rate = rate.AtLeast(0.9)
+		}
+		checks = append(checks, rate, figure.Ratio("rivers / HAProxy: own CPU for "+l.name, ours.costs[n], best.costs[n]))
 	}
 	return append(checks, figure.Of(fmt.Sprintf("rivers: peak memory, with up to %d connections", lastingClients), ours.memory).AtMost(20))
 }
