@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -34,6 +35,20 @@ func generationOf(st *state.State) int64 {
 
 func (c change) differs() bool { return !plan.SameJSON(c.from.Cluster, c.next) }
 
+// onlyAddsWorkers reports whether the file is the stored one plus workers that the cluster has never had, which harms nothing.
+func (c change) onlyAddsWorkers() bool {
+	stored := make(map[string]bool, len(c.from.Cluster.Nodes))
+	for _, n := range c.from.Cluster.Nodes {
+		stored[n.Address] = true
+	}
+	rest := *c.next
+	rest.Nodes = slices.DeleteFunc(slices.Clone(c.next.Nodes), func(n slipway.Node) bool {
+		_, enrolled := c.from.Roster[n.Address]
+		return !n.ControlPlane && !enrolled && !stored[n.Address]
+	})
+	return plan.SameJSON(c.from.Cluster, &rest)
+}
+
 // result is the state as it will be once the change is stored.
 func (c change) result() *state.State {
 	if !c.differs() {
@@ -63,7 +78,7 @@ func (s *session) checkChange(ctx context.Context, from *state.State, next *slip
 
 // review shows the harm that a change would do, and asks if any of it is for good.
 func (s *session) review(ctx context.Context, c change, yes bool) error {
-	if c.from.Cluster == nil || !c.differs() && !s.wouldStartDepartures(ctx, c.from) {
+	if c.from.Cluster == nil || (!c.differs() || c.onlyAddsWorkers()) && !s.wouldStartDepartures(ctx, c.from) {
 		return nil
 	}
 	status, err := s.foresee(ctx, c.result())
