@@ -115,7 +115,7 @@ func runNetwork(args []string, stderr io.Writer) error {
 			}
 		},
 		Apply:    func(_ context.Context, config podnet.Config) error { return network.Apply(config) },
-		Interval: 10 * time.Second,
+		Interval: 10 * time.Second, Unhurried: true,
 	})
 }
 
@@ -131,6 +131,6 @@ func runImages(args []string, stderr io.Writer) error {
 	defer stop()
 	return keeper.Run(ctx, s.Options, keeper.Job[images.Config]{
 		Apply:    func(ctx context.Context, config images.Config) error { return images.Ensure(ctx, config, s.Log) },
-		Interval: time.Minute,
+		Interval: time.Minute, Unhurried: true,
 	})
 }

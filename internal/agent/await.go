@@ -8,10 +8,13 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/unitfile"
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const (
 	awaitInterval = 100 * time.Millisecond
+	// A wait for a start looks again after a tenth of its time so far, within these bounds.
+	firstStartLook, lastStartLook = 20 * time.Millisecond, 250 * time.Millisecond
 	// exitLimit is how many exits prove that a service will not stay up.
 	exitLimit = 3
 )
@@ -38,8 +41,8 @@ func (m *machine) awaitStart(ctx context.Context, name service.Name) error {
 // trial is an Await under way.
 type trial struct {
 	agentapi.Await
-	record   *record
-	deadline time.Time
+	record *record
+	began  time.Time
 
 	logSince     time.Time
 	invocation   string
@@ -67,8 +70,23 @@ func (a *agent) await(ctx context.Context, request agentapi.Await) error {
 	if err != nil {
 		return err
 	}
-	t := &trial{Await: request, record: r, deadline: time.Now().Add(request.Timeout), logSince: p.Started, exited: map[string]bool{}}
-	return poll(ctx, awaitInterval, func() (bool, error) { return a.advance(ctx, t) })
+	t := &trial{Await: request, record: r, began: time.Now(), logSince: p.Started, exited: map[string]bool{}}
+	for {
+		if proved, err := a.advance(ctx, t); proved || err != nil {
+			return err
+		}
+		if err := wait.Sleep(ctx, t.interval()); err != nil {
+			return err
+		}
+	}
+}
+
+// interval is the time until the next look. A hold on health is always watched closely.
+func (t *trial) interval() time.Duration {
+	if !t.Alive {
+		return awaitInterval
+	}
+	return min(max(time.Since(t.began)/10, firstStartLook), lastStartLook)
 }
 
 // advance looks at the service once, and reports whether it has proved itself.
@@ -104,7 +122,7 @@ func (a *agent) advance(ctx context.Context, t *trial) (bool, error) {
 		return time.Since(t.passingSince) >= t.Hold, nil
 	}
 	t.passingSince = time.Time{}
-	if time.Now().Before(t.deadline) {
+	if time.Since(t.began) < t.Timeout {
 		return false, nil
 	}
 	return false, a.failure(ctx, t.Service, t.logSince, fmt.Sprintf("%s after %s%s", problem, t.Timeout, t.ending), len(t.exited) > 0)
@@ -138,6 +156,6 @@ func (a *agent) examine(ctx context.Context, t *trial, u unit) (string, error) {
 	if t.Alive {
 		c = v.liveness
 	}
-	awaitChecks(ctx, c.refresh(time.Now().Add(-awaitInterval/2)))
+	awaitChecks(ctx, c.refresh(time.Now().Add(-t.interval()/2)))
 	return c.latest().problem, ctx.Err()
 }

@@ -108,6 +108,8 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 	switch request.Call {
 	case agentwire.Probe:
 		answer.Snapshot, err = a.observer.lookAfresh(work)
+	case agentwire.NewKeys: // Pending keys are in no report.
+		answer.SigningRequests, err = a.newKeys(work, request.Paths)
 	case agentwire.Arrived:
 		answer.Arrived = a.arrived()
 	case agentwire.Send:
@@ -141,9 +143,6 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 		return a.keepStoreCopy(ctx, request.Size, body)
 	case agentwire.DropStoreCopy:
 		return a.dropStoreCopy(ctx)
-	case agentwire.NewKeys:
-		answer.SigningRequests, err = a.newKeys(ctx, request.Paths)
-		return err
 	case agentwire.Ensure:
 		return a.ensure(ctx, request.Ensure)
 	case agentwire.Await:

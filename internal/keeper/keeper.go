@@ -20,6 +20,7 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
+	slowPoll     = time.Second
 	maxRetry     = 10 * time.Second
 )
 
@@ -47,6 +48,8 @@ type Job[C Config] struct {
 	Apply func(context.Context, C) error
 	// Interval is the time from a successful Apply to the next.
 	Interval time.Duration
+	// Unhurried has the file looked at once a second while all is well. Waking up is most of what such a job costs.
+	Unhurried bool
 }
 
 // Run keeps job applied until ctx ends. It fails only if it cannot start.
@@ -62,14 +65,16 @@ func Run[C Config](ctx context.Context, opts Options, job Job[C]) error {
 		}
 		defer stop()
 	}
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	k.step(ctx)
 	for {
+		pause := pollInterval
+		if job.Unhurried && k.applyErr == nil {
+			pause = slowPoll
+		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-time.After(pause):
 			k.step(ctx)
 		case done := <-k.health.refresh:
 			k.step(ctx)
