@@ -15,7 +15,7 @@ import (
 
 const (
 	// A run gives each proxy several short turns at each load, so that a slow spell of the machine meets all of them.
-	turns = 3
+	turns = 6
 	turn  = time.Second
 )
 
