@@ -93,7 +93,7 @@ func (d *driver) decide() (*plan.View, *plan.Plan) {
 	testkit.Must(d.t, err)
 	p, twin := op.Decide(view), op.Decide(afresh)
 	got, want := op.Status(view, p, d.scheduler.Describe(p), nil), op.Status(afresh, twin, d.scheduler.Describe(twin), nil)
-	if !reflect.DeepEqual(got, want) {
+	if !reflect.DeepEqual(got, want) || !p.Until.Equal(twin.Until) {
 		d.t.Fatalf("one input gave two plans (-afresh +with the memo):\n%s", cmp.Diff(want, got))
 	}
 	return view, p

@@ -20,7 +20,14 @@ func TestMemoFollowsWhatChangesWithoutTheFile(t *testing.T) {
 	d := converged(t, "dns_service: dns/upstream")
 	for name, change := range map[string]func(*state.State, *observed.Cluster){
 		"the upstream of DNS": func(_ *state.State, seen *observed.Cluster) { seen.Kube.UpstreamDNS = "10.96.0.99" },
-		"a host":              func(_ *state.State, seen *observed.Cluster) { seen.Nodes[worker].Report.Host.NoHugetlb = true },
+		"a host": func(_ *state.State, seen *observed.Cluster) {
+			report := *seen.Nodes[worker].Report
+			report.Host.NoHugetlb = true
+			seen.Nodes[worker] = observed.Node{Report: &report}
+		},
+		"an attempt": func(s *state.State, _ *observed.Cluster) {
+			testkit.Must(t, s.Apply(state.PutAttempt(state.Attempt{Slot: state.Slot{Service: service.Kubelet, Address: worker}})))
+		},
 		"a Node's labels": func(_ *state.State, seen *observed.Cluster) {
 			node := seen.Kube.Nodes["cp1"]
 			node.Marks.Labels = nil

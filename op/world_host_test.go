@@ -47,6 +47,7 @@ type host struct {
 	kept int
 	// readOnly fails what a restore writes.
 	readOnly bool
+	lastSeen observed.Node
 }
 
 type unit struct {

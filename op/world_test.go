@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -70,7 +71,12 @@ func (w *world) store(c *slipway.Cluster) {
 func (w *world) observe() observed.Cluster {
 	seen := observed.Cluster{Nodes: map[string]observed.Node{}, Etcd: w.etcd.Observe(context.Background()), Kube: w.kube.observe()}
 	for _, n := range plan.Machines(w.state) {
-		seen.Nodes[n.Address] = w.hosts[n.Address].observe()
+		h := w.hosts[n.Address]
+		// As with a real agent, the report is the same one for as long as the node is.
+		if now := h.observe(); !reflect.DeepEqual(now, h.lastSeen) {
+			h.lastSeen = now
+		}
+		seen.Nodes[n.Address] = h.lastSeen
 	}
 	if w.vaultSealed {
 		seen.AuthorityOutage = errSealed.Error()

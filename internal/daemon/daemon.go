@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -70,6 +71,10 @@ type daemon struct {
 }
 
 func (d *daemon) run(stderr io.Writer) error {
+	if os.Getenv("GOGC") == "" {
+		// A fleet's connections are most of the heap and stay, so Go's default would double them for nothing.
+		debug.SetGCPercent(50)
+	}
 	// Left to itself, well would carry on for 5 s after a signal, and the successor would wait as long.
 	const delay = "CANCELLATION_DELAY_SECONDS"
 	seconds := cmp.Or(os.Getenv(delay), "0")

@@ -113,6 +113,11 @@ func (p Program) Path() string {
 	return path.Join(ProgramRoot, "programs", p.Digest, p.Name)
 }
 
+// IsAmong reports whether a program that is not Self has one of the paths. It is for loops that cannot afford Path.
+func (p Program) IsAmong(paths []string) bool {
+	return slices.Contains(paths, ProgramRoot+"/programs/"+p.Digest+"/"+p.Name)
+}
+
 // Bind shows a host path at another path, to this service alone. With equal paths it only makes the folder.
 type Bind struct {
 	Source      string `json:"source"`

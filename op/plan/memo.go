@@ -2,11 +2,13 @@ package plan
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -14,9 +16,14 @@ import (
 // Memo carries from one decision to the next what is costly to work out for each node. It never changes
 // a plan. The zero value is ready; it serves one decision at a time.
 type Memo struct {
-	cluster *slipway.Cluster
-	nodes   map[string]*notes
+	cluster     *slipway.Cluster
+	nodes       map[string]*notes
+	pins        map[release.Program]string
+	pinsEdition int
 }
+
+// PinsEdition rises whenever a View has other pins than the one before.
+func (m *Memo) PinsEdition() int { return m.pinsEdition }
 
 // notes are what subjects remember of one node, and the facts that all of them rest on.
 type notes struct {
@@ -35,6 +42,9 @@ type note struct {
 func (m *Memo) attach(v *View) {
 	if m.cluster != v.Cluster {
 		m.cluster, m.nodes = v.Cluster, make(map[string]*notes, len(v.Nodes))
+	}
+	if !maps.Equal(m.pins, v.State.Pins) {
+		m.pins, m.pinsEdition = maps.Clone(v.State.Pins), m.pinsEdition+1
 	}
 	for _, n := range v.Nodes {
 		if n.Report() == nil {

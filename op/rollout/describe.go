@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/plan"
 )
 
 // describe adds an installed service to the plan's status.
@@ -37,14 +38,18 @@ func (r *rollout) describe(s *slot) {
 		status.TargetGeneration = s.attempt.Target
 	}
 	r.describeCertificates(s, installed, &status)
+	r.addStatus(s.Node, &status)
+}
+
+func (r *rollout) addStatus(n *plan.Node, status *slipway.ServiceStatus) {
 	if r.plan.Services == nil {
 		r.plan.Services = make(map[string][]slipway.ServiceStatus, len(r.Nodes))
 	}
-	services := r.plan.Services[s.Address]
+	services := r.plan.Services[n.Address]
 	if services == nil {
-		services = make([]slipway.ServiceStatus, 0, len(s.Report().Services))
+		services = make([]slipway.ServiceStatus, 0, len(n.Report().Services))
 	}
-	r.plan.Services[s.Address] = append(services, status)
+	r.plan.Services[n.Address] = append(services, *status)
 }
 
 // hideSecrets blanks the values of flags whose names end like a secret's.

@@ -15,6 +15,7 @@ const mostRendered = 4
 type rendered struct {
 	target
 	stamp, basis string
+	pins         int
 }
 
 // render is renderAfresh, but for what an earlier decision has rendered from the same inputs.
@@ -22,9 +23,10 @@ func (r *rollout) render(n *plan.Node, g service.Generation) target {
 	if r.Memo == nil || !r.Steady {
 		return r.renderAfresh(n, g)
 	}
-	kept, stamp := plan.Note[[]rendered](n, string(r.Name)), r.Stamp(g)
+	kept, stamp, pins := plan.Note[[]rendered](n, string(r.Name)), r.Stamp(g), r.Memo.PinsEdition()
 	if i := slices.IndexFunc(*kept, func(old rendered) bool { return old.Generation == g }); i >= 0 {
-		if old := (*kept)[i]; old.stamp == stamp && old.basis == r.Basis && r.pinned(old.Programs, n) {
+		if old := &(*kept)[i]; old.stamp == stamp && old.basis == r.Basis && (old.pins == pins || r.pinned(old.Programs, n)) {
+			old.pins = pins
 			return old.target
 		}
 		*kept = slices.Delete(*kept, i, i+1)
@@ -32,7 +34,7 @@ func (r *rollout) render(n *plan.Node, g service.Generation) target {
 		*kept = slices.Delete(*kept, 0, 1)
 	}
 	t := r.renderAfresh(n, g)
-	*kept = append(*kept, rendered{t, stamp, r.Basis})
+	*kept = append(*kept, rendered{t, stamp, r.Basis, pins})
 	return t
 }
 

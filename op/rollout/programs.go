@@ -74,7 +74,7 @@ func (r *rollout) pin(programs []service.Program, n *plan.Node, versions release
 func (r *rollout) send(n *plan.Node, batch string, programs []service.Program) string {
 	order, fetch := delivery.Order{Cluster: r.Cluster, Address: n.Address}, ""
 	for _, p := range programs {
-		if p.Self || slices.Contains(n.Report().Programs, p.Path()) {
+		if p.Self || p.IsAmong(n.Report().Programs) {
 			continue
 		}
 		program := release.Program{Name: p.Name, Version: p.Version, Arch: n.Report().Host.Arch}

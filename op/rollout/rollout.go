@@ -28,6 +28,10 @@ type rollout struct {
 	latest map[service.Generation]target
 	// managed is the component's own management state.
 	managed slipway.ManagementState
+	// conditions are those under which a node may be passed by. Of such nodes, calmMoved have moved.
+	conditions *conditions
+	someCalm   bool
+	calmMoved  int
 }
 
 // slot is the component on one known node.
@@ -46,9 +50,13 @@ type slot struct {
 func Decide(v *plan.View, p *plan.Plan, c Component) {
 	r := &rollout{View: v, Component: c, plan: p, showedDiff: map[string]bool{}, caEnds: map[service.CA]time.Time{}}
 	r.latest, r.managed = map[service.Generation]target{}, c.params(v.Cluster.Options).ManagementState
+	r.conditions = r.presentConditions()
 	var slots, behind []*slot
 	var lost []*plan.Node
 	for _, n := range v.Nodes {
+		if r.passBy(n) {
+			continue
+		}
 		s := r.slot(n)
 		if s == nil {
 			continue
@@ -90,7 +98,9 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 				r.mend(s, r.renderFor(s, s.have.Proven))
 			}
 		case s.placement == Present:
-			r.mend(s, s.want)
+			if !r.mend(s, s.want) {
+				r.noteCalm(s)
+			}
 			r.noteDeferred(s)
 		case s.installed:
 			r.mend(s, r.render(s.Node, cmp.Or(s.have.Proven, s.have.Generation)))
@@ -172,6 +182,9 @@ func (r *rollout) firstGeneration(slots []*slot) service.Generation {
 	if r.Defers && skew.Start(r.View, r.Name, nil, r.Wanted.Versions) == "" {
 		return wanted
 	}
+	if r.someCalm {
+		return wanted
+	}
 	var established service.Generation
 	for _, s := range slots {
 		if s.placement == Present && s.settled() {
@@ -195,9 +208,9 @@ type turn struct {
 // in mid-move, perhaps because of it, and keep their place.
 func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]turn {
 	slices.SortStableFunc(behind, func(a, b *slot) int { return cmp.Compare(r.rank(a), r.rank(b)) })
-	moved := 0
+	moved := r.calmMoved
 	for _, s := range slots {
-		if !s.ControlPlane && s.placement == Present && s.settled() && s.have.Proven.Number == r.Wanted.Generation {
+		if r.moved(s) {
 			moved++
 		}
 	}
@@ -232,6 +245,11 @@ func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]
 		turns[s] = t
 	}
 	return turns
+}
+
+// moved reports whether the rollout has been to a worker, and succeeded.
+func (r *rollout) moved(s *slot) bool {
+	return !s.ControlPlane && s.placement == Present && s.settled() && s.have.Proven.Number == r.Wanted.Generation
 }
 
 // rank orders the nodes that are behind. A broken control plane goes before a good one is risked.
