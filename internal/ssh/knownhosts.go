@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"hash"
 	"io/fs"
 	"os"
 	"path"
@@ -36,6 +37,9 @@ type knownFile struct {
 	// named holds the entries that list plain names only; the others have to be tried one by one.
 	named    map[string][]entry
 	patterns []entry
+	hashed   []hashedEntry
+	// hashing guards the MACs of hashed.
+	hashing sync.Mutex
 	// matches remembers the outcome of those tries, by name.
 	matches sync.Map
 }
@@ -47,6 +51,13 @@ type entry struct {
 	key    gossh.PublicKey
 	file   string
 	line   int
+}
+
+// A hashedEntry keeps its keyed MAC, since a fleet tries thousands of names on each of thousands of lines.
+type hashedEntry struct {
+	entry
+	mac hash.Hash
+	sum []byte
 }
 
 // lookup returns the entries for a name, which is "host" or "[host]:port".
@@ -120,6 +131,12 @@ func parseEntry(line []byte) (e entry, ok bool) {
 }
 
 func (f *knownFile) add(e entry) {
+	if len(e.hosts) == 1 {
+		if mac, sum := parseHashed(e.hosts[0]); mac != nil {
+			f.hashed = append(f.hashed, hashedEntry{e, mac, sum})
+			return
+		}
+	}
 	if strings.ContainsAny(strings.Join(e.hosts, ""), "|*?!") {
 		f.patterns = append(f.patterns, e)
 		return
@@ -138,6 +155,15 @@ func (f *knownFile) match(name string) []entry {
 	for _, e := range f.patterns {
 		if e.covers(name) {
 			found = append(found, e)
+		}
+	}
+	f.hashing.Lock()
+	defer f.hashing.Unlock()
+	text, sum := []byte(name), make([]byte, 0, sha1.Size)
+	for _, e := range f.hashed {
+		e.mac.Reset()
+		if e.mac.Write(text); bytes.Equal(e.mac.Sum(sum), e.sum) {
+			found = append(found, e.entry)
 		}
 	}
 	f.matches.Store(name, found)
@@ -162,17 +188,22 @@ func (e entry) covers(name string) bool {
 var quoteGlob = strings.NewReplacer(`[`, `\[`, `]`, `\]`, `\`, `\\`)
 
 func matchHost(pattern, name string) bool {
+	if mac, sum := parseHashed(pattern); mac != nil {
+		mac.Write([]byte(name))
+		return bytes.Equal(mac.Sum(nil), sum)
+	}
+	matched, _ := path.Match(quoteGlob.Replace(strings.ToLower(pattern)), name)
+	return matched
+}
+
+// parseHashed reads "|1|salt|sum". For any other pattern the MAC is nil.
+func parseHashed(pattern string) (mac hash.Hash, sum []byte) {
 	hashed, ok := strings.CutPrefix(pattern, "|1|")
-	if !ok {
-		matched, _ := path.Match(quoteGlob.Replace(strings.ToLower(pattern)), name)
-		return matched
+	encodedSalt, encodedSum, _ := strings.Cut(hashed, "|")
+	salt, saltErr := base64.StdEncoding.DecodeString(encodedSalt)
+	sum, sumErr := base64.StdEncoding.DecodeString(encodedSum)
+	if !ok || saltErr != nil || sumErr != nil {
+		return nil, nil
 	}
-	salt, sum, _ := strings.Cut(hashed, "|")
-	key, err := base64.StdEncoding.DecodeString(salt)
-	if err != nil {
-		return false
-	}
-	mac := hmac.New(sha1.New, key)
-	mac.Write([]byte(name))
-	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+	return hmac.New(sha1.New, salt), sum
 }
