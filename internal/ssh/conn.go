@@ -25,24 +25,26 @@ type Conn struct {
 func (c *Conn) start(client *gossh.Client) {
 	c.client = client
 	c.wire.limitSilence(c.timeouts.silence)
-	ended := make(chan struct{})
-	c.workers.Go(func() {
-		_ = client.Wait()
-		close(ended)
-	})
-	c.workers.Go(func() {
-		tick := time.NewTicker(c.timeouts.silence / 4)
-		defer tick.Stop()
-		for {
-			select {
-			case <-ended:
+	c.workers.Go(c.keepAlive)
+}
+
+// keepAlive asks for a sign of life only when none has come. An agent gives its own, so a fleet costs no keepalives.
+func (c *Conn) keepAlive() {
+	for {
+		due := c.timeouts.silence/4 - c.wire.quietFor()
+		if due <= 0 {
+			// Any answer will do, a refusal too: it breaks the silence.
+			if _, _, err := c.client.SendRequest("keepalive@openssh.com", true, nil); err != nil {
 				return
-			case <-tick.C:
-				// Any answer will do, a refusal too: it breaks the silence.
-				_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil)
 			}
+			continue
 		}
-	})
+		select {
+		case <-c.wire.failed:
+			return
+		case <-time.After(due):
+		}
+	}
 }
 
 // User is who logged in.
@@ -52,6 +54,7 @@ func (c *Conn) User() string { return c.user }
 func (c *Conn) Close() error {
 	c.wire.fail(net.ErrClosed)
 	c.workers.Wait()
+	_ = c.client.Wait() // It reports the closing.
 	return nil
 }
 
@@ -60,7 +63,18 @@ type wire struct {
 	net.Conn
 	silence atomic.Int64
 	reason  atomic.Pointer[error]
+	// failed is closed once there is a reason.
+	failed chan struct{}
+	// heard is how long after opened the last read returned.
+	opened time.Time
+	heard  atomic.Int64
 }
+
+func newWire(tcp net.Conn) *wire {
+	return &wire{Conn: tcp, failed: make(chan struct{}), opened: time.Now()}
+}
+
+func (w *wire) quietFor() time.Duration { return time.Since(w.opened) - time.Duration(w.heard.Load()) }
 
 func (w *wire) limitSilence(limit time.Duration) {
 	w.silence.Store(int64(limit))
@@ -73,6 +87,7 @@ func (w *wire) Read(p []byte) (int, error) {
 		_ = w.SetReadDeadline(time.Now().Add(time.Duration(limit)))
 	}
 	n, err := w.Conn.Read(p)
+	w.heard.Store(int64(time.Since(w.opened)))
 	switch limit := time.Duration(w.silence.Load()); {
 	case err == nil || limit == 0:
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -84,7 +99,9 @@ func (w *wire) Read(p []byte) (int, error) {
 }
 
 func (w *wire) fail(reason error) {
-	w.reason.CompareAndSwap(nil, &reason)
+	if w.reason.CompareAndSwap(nil, &reason) {
+		close(w.failed)
+	}
 	_ = w.Close()
 }
 

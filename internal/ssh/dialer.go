@@ -158,7 +158,7 @@ func (d *Dialer) handshake(ctx context.Context, r *route, check func(gossh.Publi
 		return nil, nil, err
 	}
 	defer done()
-	conn := &Conn{wire: &wire{Conn: tcp}, timeouts: d.timeouts}
+	conn := &Conn{wire: newWire(tcp), timeouts: d.timeouts}
 
 	// The first key exchange fills this, and those that follow on a lasting connection find it full.
 	keys := make(chan gossh.PublicKey, 1)
