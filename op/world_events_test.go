@@ -111,6 +111,8 @@ func (h *host) happen(event string) error {
 		h.cgroupV1 = true
 	case "unreachable":
 		h.off = true
+	case "hangs":
+		h.hung = true
 	case "just lapsed from etcd":
 		h.world.outages.Members = map[uint64]time.Time{h.etcdData: h.world.now}
 	case "cannot move data":

@@ -28,12 +28,14 @@ type host struct {
 	address, name string
 	// off, connecting and foreign each hide the machine from the controller. Only off stops its services.
 	off, connecting, foreign bool
-	failsChecks              bool
-	peerPortBlocked          bool
-	ownRuntime               bool
-	bootedAt                 time.Time
-	occupant, claimedAs      string
-	cgroupV1                 bool
+	// hung turns into off at the next call, and is not seen before.
+	hung                bool
+	failsChecks         bool
+	peerPortBlocked     bool
+	ownRuntime          bool
+	bootedAt            time.Time
+	occupant, claimedAs string
+	cgroupV1            bool
 	// cannotRun is a service and a version, which exits at once here.
 	cannotRun string
 
@@ -181,7 +183,13 @@ func (h *host) changeUnit(name service.Name, do func(*unit) error) error {
 	})
 }
 
+func (h *host) Ping(ctx context.Context) error {
+	_, err := h.Probe(ctx)
+	return err
+}
+
 func (h *host) Probe(context.Context) (*agentapi.Report, error) {
+	h.off, h.hung = h.off || h.hung, false
 	if seen := h.observe(); seen.Report != nil {
 		return seen.Report, nil
 	}

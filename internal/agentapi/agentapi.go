@@ -127,6 +127,8 @@ type Authorize struct {
 // that changes something is refused unless the node is the caller's and no later leader has reached
 // it. When a call returns, whether or not it failed, the cached Report shows what it did.
 type Node interface {
+	// Ping fails unless the agent answers promptly. It does not look at the node.
+	Ping(ctx context.Context) error
 	// Probe looks at the node afresh.
 	Probe(ctx context.Context) (*Report, error)
 	// Claim makes an unclaimed node the caller's, and settles its Runtime by whether criSocket answers.

@@ -23,6 +23,9 @@ func (c *Client) do(ctx context.Context, request agentwire.Request) error {
 	return err
 }
 
+// Ping implements agentapi.Node.
+func (c *Client) Ping(ctx context.Context) error { return c.link.Ping(ctx) }
+
 // Probe implements agentapi.Node.
 func (c *Client) Probe(ctx context.Context) (*agentapi.Report, error) {
 	if err := c.do(ctx, agentwire.Request{Call: agentwire.Probe, Timeout: quickCall}); err != nil {

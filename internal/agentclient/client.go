@@ -90,6 +90,7 @@ func (c *Client) Close() error {
 
 func (c *Client) watch(stream net.Conn) {
 	for {
+		agentwire.Shrink(stream)
 		answer, err := agentwire.Read[agentwire.Answer](stream)
 		if err == nil {
 			err = c.take(answer)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +25,8 @@ const (
 
 // ErrHungUp means that the other side closed the connection.
 var ErrHungUp = errors.New("the connection was closed by the other side")
+
+var errBroken = errors.New("the connection broke, or carried something other than the agent's protocol")
 
 // Link carries streams over one connection, and ends when the other side falls silent.
 //
@@ -80,15 +84,30 @@ func newLink(conn io.ReadWriteCloser, side func(io.ReadWriteCloser, *yamux.Confi
 	return l, nil
 }
 
+// wideBuffers are lent to links while much is coming in. Thousands of idle links each hold only a narrow one.
+var wideBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 func (l *Link) pump(feed *io.PipeWriter, conn io.Reader) {
-	buffer := make([]byte, 32<<10)
-	for {
+	// pass reports whether the buffer was filled, so that more is likely to wait.
+	pass := func(buffer []byte) (full bool, err error) {
 		n, err := conn.Read(buffer)
 		if n > 0 {
 			l.silence.Store(0)
 			if _, err := feed.Write(buffer[:n]); err != nil {
-				return
+				return false, errBroken
 			}
+		}
+		return n == len(buffer) && err == nil, err
+	}
+	narrow := make([]byte, 512)
+	for {
+		full, err := pass(narrow)
+		if full {
+			wide := wideBuffers.Get().(*[32 << 10]byte)
+			for full {
+				full, err = pass(wide[:])
+			}
+			wideBuffers.Put(wide)
 		}
 		if errors.Is(err, io.EOF) {
 			err = ErrHungUp
@@ -109,7 +128,7 @@ func (l *Link) supervise(patience int32) {
 		case <-l.ctx.Done():
 			return
 		case <-l.session.CloseChan():
-			l.end(errors.New("the connection broke, or carried something other than the agent's protocol"))
+			l.end(errBroken)
 		case <-ticker.C:
 			if l.silence.Add(1) > patience {
 				l.end(fmt.Errorf("no answer for %d s", patience))
@@ -131,8 +150,32 @@ func (l *Link) ping() {
 	}
 }
 
+// Ping waits for the other side to answer, which takes no work there.
+func (l *Link) Ping(ctx context.Context) error {
+	answered := make(chan error, 1)
+	go func() {
+		_, err := l.session.Ping()
+		answered <- err
+	}()
+	select {
+	case err := <-answered:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-l.ctx.Done():
+		return context.Cause(l.ctx)
+	}
+}
+
 // Open starts a stream.
 func (l *Link) Open() (*yamux.Stream, error) { return l.session.OpenStream() }
+
+// Shrink frees the buffer of a stream that may now be idle for long.
+func Shrink(stream net.Conn) {
+	if s, ok := stream.(*yamux.Stream); ok {
+		s.Shrink()
+	}
+}
 
 // Accept waits for a stream.
 func (l *Link) Accept() (*yamux.Stream, error) { return l.session.AcceptStreamWithContext(l.ctx) }

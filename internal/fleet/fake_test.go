@@ -142,6 +142,10 @@ func (a *fakeAgent) Probe(ctx context.Context) (*agentapi.Report, error) {
 	return a.Report(), nil
 }
 
+func (a *fakeAgent) Ping(ctx context.Context) error {
+	return sleep(ctx, time.Duration(a.rig.probeTime.Load()))
+}
+
 func (a *fakeAgent) Restart(_ context.Context, name service.Name) error {
 	return a.note("restart " + string(name))
 }

@@ -178,6 +178,34 @@ func TestRefresh(t *testing.T) {
 	})
 }
 
+func TestPing(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.set("a")
+		const delay = 3 * pingPatience
+		r.probeTime.Store(int64(delay))
+		for range 2 {
+			if err := r.Node("a").Ping(t.Context()); err == nil {
+				t.Fatal("a late answer counted")
+			}
+			r.want("a", observed.Node{Connecting: true, Unknown: textSlow})
+			time.Sleep(delay)
+			r.want("a", known)
+		}
+		if err := r.Node("a").Ping(t.Context()); err != nil || r.dialled("a") != 1 {
+			t.Errorf("a node on a slow line never gets its turn: %v, after %d dials", err, r.dialled("a"))
+		}
+
+		r.probeTime.Store(int64(time.Hour))
+		r.fail("a", errDown)
+		began := time.Now()
+		if err := r.Node("a").Ping(t.Context()); err == nil || time.Since(began) != pingPatience {
+			t.Errorf("a node that hangs gave %v after %s", err, time.Since(began))
+		}
+		r.Settle(t.Context())
+		r.want("a", down)
+	})
+}
+
 func TestSuperseded(t *testing.T) {
 	for name, cause := range map[string]func(*rig){
 		"while connected": func(r *rig) { r.open()[0].end(agentclient.ErrSuperseded) },

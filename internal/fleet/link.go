@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/agentclient"
@@ -18,12 +19,14 @@ const (
 	firstRefusedPause, longestRefusedPause = 2 * time.Second, 30 * time.Second
 
 	probeTimeout = 20 * time.Second
+	pingPatience = time.Second
 )
 
 // The texts of observed.Node.Unknown that are no error's.
 const (
 	textConnecting   = "connecting over SSH"
 	textReconnecting = "the connection was lost; connecting again"
+	textSlow         = "the machine is slow to answer; waiting for it"
 	textOverdue      = "the machine did not answer in time: check that it is on, reachable and not overloaded"
 	textForeign      = "the machine belongs to another cluster, and is left alone: use that cluster's state folder or store, or run `ckecli reset` on the machine from there"
 )
@@ -38,6 +41,8 @@ type link struct {
 	// kick tells run that somebody waits on asked.
 	kick chan struct{}
 	bulk bulk
+	// missedPings counts those since the last that was answered in time.
+	missedPings atomic.Int32
 
 	// The fleet's mutex guards the rest.
 	agent agent
@@ -195,6 +200,16 @@ func (l *link) overdue(answered <-chan struct{}) {
 			if l.agent != nil {
 				l.setState(observed.Node{Unknown: textOverdue})
 			}
+		}
+	})
+}
+
+// doubt makes the node unknown until it has answered a probe, or its connection has ended.
+func (l *link) doubt(a agent) {
+	l.update(func() {
+		if l.agent == a && l.state.Unknown == "" {
+			l.setState(observed.Node{Connecting: true, Unknown: textSlow})
+			l.ask()
 		}
 	})
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -20,6 +21,26 @@ func (n node) call(do func(agent) error) error {
 	}
 	err = do(a)
 	n.fleet.notice(err)
+	return err
+}
+
+// Ping makes a node that is late unknown until it answers, so that work goes to others long before its connection is given up.
+func (n node) Ping(ctx context.Context) error {
+	l, a, err := n.fleet.connected(n.address)
+	if err != nil {
+		return err
+	}
+	// The patience doubles with each miss, so a slow line or a busy controller only delays the node's turn.
+	limited, cancel := context.WithTimeout(ctx, pingPatience<<min(l.missedPings.Load(), 10))
+	defer cancel()
+	switch err = a.Ping(limited); {
+	case err == nil:
+		l.missedPings.Store(0)
+	case ctx.Err() == nil && limited.Err() != nil:
+		l.missedPings.Add(1)
+		l.doubt(a)
+		return errors.New(textSlow)
+	}
 	return err
 }
 

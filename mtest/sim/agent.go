@@ -62,6 +62,14 @@ func (a agent) change(act action, effect func() error) error {
 	})
 }
 
+func (a agent) Ping(context.Context) error {
+	if !a.r.c.connected(a.h) {
+		a.r.c.refreshNode(a.h)
+		return errNotConnected
+	}
+	return nil
+}
+
 func (a agent) Probe(context.Context) (report *agentapi.Report, err error) {
 	err = a.call(func() error {
 		a.r.noteLook()

@@ -88,7 +88,7 @@ func (r *rollout) drainFirst(s *slot, attempt state.Attempt, update *plan.Operat
 	if !plan.SameJSON(begun, s.attempt) {
 		// Until the attempt is stored, only the claim keeps the node's place in the rollout.
 		o.Claims = append(o.Claims, place)
-		o.Steps = append(o.Steps, plan.Record("record-draining", state.PutAttempt(begun)))
+		o.Steps = append(o.Steps, beginAttempt("record-draining", s, begun))
 	}
 	o.Steps = append(o.Steps, noteObstacle(drain.Step, begun), plan.Record("record-drained", state.PutAttempt(done)))
 	r.plan.Add(o)

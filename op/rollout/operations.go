@@ -121,7 +121,7 @@ func (r *rollout) update(s *slot, t turn) bool {
 		closing = []plan.Step{confirm(s.Address, s.want), plan.Record("close-attempt", state.DeleteAttempt(attempt.Slot))}
 	}
 	o.Steps = slices.Concat(
-		[]plan.Step{plan.StillWanted(r.View), plan.Record("record-attempt", state.PutAttempt(attempt))},
+		[]plan.Step{plan.StillWanted(r.View), beginAttempt("record-attempt", s, attempt)},
 		guarded, blame(attempt, trial), closing,
 	)
 	r.plan.Add(o)

@@ -37,6 +37,21 @@ func (r *rollout) ensure(s *slot, t target, restart bool) plan.Step {
 	}}
 }
 
+// beginAttempt passes over a worker that has hung since it was last seen. With an attempt, it would keep
+// its place as if the change were the cause, and the first of a rollout would hold up all others.
+func beginAttempt(name string, s *slot, attempt state.Attempt) plan.Step {
+	step := plan.Record(name, state.PutAttempt(attempt))
+	if s.ControlPlane {
+		return step
+	}
+	return plan.Step{Name: name, Run: func(ctx context.Context, w plan.World) error {
+		if err := w.Nodes.Node(attempt.Slot.Address).Ping(ctx); err != nil {
+			return plan.Stalef("%v", err)
+		}
+		return step.Run(ctx, w)
+	}}
+}
+
 // checkStarted keeps a process that came up just before its files changed from proving the new ones.
 func checkStarted(address string, name service.Name) plan.Step {
 	return plan.Step{Name: "check-started", Run: func(ctx context.Context, w plan.World) error {
