@@ -29,6 +29,8 @@ type recordQueue struct {
 	writing bool
 	// storedNext is the writer's own: the ID after the last that it has sent to the store.
 	storedNext int64
+	// trimmed is the writer's too: no record below this ID is left. etcd would walk the deleted keys at each trim from the first.
+	trimmed int64
 }
 
 type recordWrite struct {
@@ -117,6 +119,9 @@ func (q *recordQueue) take() []recordWrite {
 func (l *Leadership) writeRecords() {
 	for batch := l.records.take(); len(batch) > 0; batch = l.records.take() {
 		_, err := l.fenced(l.life, l.records.operations(batch)...)
+		if err != nil {
+			l.records.trimmed = 0
+		}
 		for _, r := range batch {
 			r.written <- err
 		}
@@ -136,7 +141,8 @@ func (q *recordQueue) operations(batch []recordWrite) (ops []clientv3.Op) {
 	if q.storedNext != before {
 		ops = append(ops,
 			clientv3.OpPut(nextRecordKey, strconv.FormatInt(q.storedNext, 10)),
-			clientv3.OpDelete(recordPrefix, clientv3.WithRange(numbered(recordPrefix, oldest))))
+			clientv3.OpDelete(numbered(recordPrefix, q.trimmed), clientv3.WithRange(numbered(recordPrefix, oldest))))
+		q.trimmed = oldest
 	}
 	for _, id := range slices.Sorted(maps.Keys(puts)) {
 		if id >= oldest && id < q.storedNext {
