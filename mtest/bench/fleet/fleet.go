@@ -29,7 +29,7 @@ var allParts = []string{"quiet", "idle", "rollout", "hang", "join", "stored"}
 
 var (
 	sizesFlag      = flag.String("fleet-sizes", fmt.Sprintf("%d,%d", small, large), "the numbers of stand-in nodes")
-	partsFlag      = flag.String("fleet-parts", strings.Join(allParts, ","), "what to measure on them; nodes hang only at the first size")
+	partsFlag      = flag.String("fleet-parts", strings.Join(allParts, ","), "what to measure on them; hang and join use the first size, and idle the last")
 	podNetworkFlag = flag.Bool("fleet-pod-network", false, "give the stand-ins the built-in pod network")
 )
 
@@ -59,7 +59,7 @@ func Benchmark(ctx context.Context, setup figure.Setup) (_ []figure.Check, err e
 		return nil, err
 	}
 	for i, size := range sizes {
-		err := b.onSite(ctx, size, func(s *site) error { return b.measure(s, i == 0) })
+		err := b.onSite(ctx, size, func(s *site) error { return b.measure(s, i == 0, i == len(sizes)-1) })
 		if err == nil && i == 0 && b.wants("join") {
 			err = b.join(ctx, size)
 		}
@@ -94,7 +94,7 @@ func (b *bench) compare(work string, times map[int]figure.Series) {
 }
 
 // measure builds the cluster once, and runs the chosen parts on it.
-func (b *bench) measure(s *site, first bool) error {
+func (b *bench) measure(s *site, first, last bool) error {
 	built := s.series("bootstrap", "s")
 	took, err := s.bootstrap(s.Nodes)
 	if err != nil {
@@ -102,14 +102,20 @@ func (b *bench) measure(s *site, first bool) error {
 	}
 	s.record(&built, took.Seconds())
 	b.add(named(built))
-	if err := b.notePeak(s, "bootstrap"); err != nil {
+	if err := b.notePeak(s, "the bootstrap"); err != nil {
 		return err
 	}
 	for _, part := range []struct {
 		name    string
 		applies bool
 		run     func(*site) error
-	}{{"quiet", true, b.quiet}, {"idle", !first || len(s.Nodes) > small, b.idle}, {"rollout", true, b.rollout}, {"hang", first, b.hang}, {"stored", true, b.stored}} {
+	}{
+		{"quiet", true, b.quiet},
+		{"idle", last, b.idle},
+		{"rollout", true, b.rollout},
+		{"hang", first, b.hang},
+		{"stored", true, b.stored},
+	} {
 		if part.applies && b.wants(part.name) {
 			if err := part.run(s); err != nil {
 				return fmt.Errorf("%s: %w", part.name, err)
@@ -120,7 +126,7 @@ func (b *bench) measure(s *site, first bool) error {
 }
 
 func (b *bench) notePeak(s *site, work string) error {
-	peak := s.series("the daemon's peak memory in the "+work, "MiB")
+	peak := s.series("the daemon's peak memory by the end of "+work, "MiB")
 	mebibytes, err := s.peakMemory()
 	if err == nil {
 		s.record(&peak, mebibytes)

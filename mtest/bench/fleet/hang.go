@@ -27,7 +27,7 @@ func (s *site) split() (tenth, rest []*standin.Node) {
 	return tenth, rest
 }
 
-// hangAll has the nodes take turns between two ways.
+// hangAll has the nodes take the ways in turn.
 func hangAll(nodes []*standin.Node, ways ...standin.Hang) {
 	for i, n := range nodes {
 		n.Hang(ways[i%len(ways)])
@@ -49,7 +49,7 @@ func (b *bench) hang(s *site) error {
 			}
 			s.record(times, took.Seconds())
 			if times == &hung {
-				err = s.recover(tenth)
+				err = s.endHang(tenth)
 			}
 			if err == nil {
 				err = s.awaitNodes(s.Nodes, s.moved())
@@ -66,8 +66,8 @@ func (b *bench) hang(s *site) error {
 	return nil
 }
 
-// recover also checks that the nodes did hang.
-func (s *site) recover(nodes []*standin.Node) error {
+// endHang also checks that the nodes did hang.
+func (s *site) endHang(nodes []*standin.Node) error {
 	for _, n := range nodes {
 		if s.moved()(n) {
 			return fmt.Errorf("%s was updated while it should have hung", n.Name)

@@ -18,7 +18,7 @@ func (b *bench) rollout(s *site) error {
 	}
 	b.rollouts[len(s.Nodes)] = times
 	b.add(named(times))
-	return b.notePeak(s, "rollouts")
+	return b.notePeak(s, "the rollouts")
 }
 
 // rollOut edits a setting of the kubelet, and waits until the nodes have been confirmed with it.

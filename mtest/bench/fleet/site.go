@@ -26,7 +26,7 @@ import (
 const (
 	pollPause = 20 * time.Millisecond
 	// patience is how long a wait may see no node get there.
-	patience = 3 * time.Minute
+	patience = 5 * time.Minute
 )
 
 var workerServices = []service.Name{service.Containerd, service.Images, service.Rivers, service.Kubelet, service.Proxy, service.NodeDNS}

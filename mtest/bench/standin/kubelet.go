@@ -77,7 +77,7 @@ func (n *Node) renewLease(ctx context.Context) error {
 	return err
 }
 
-// object is the Node of a busy machine: about 12 kB as JSON.
+// object is the Node of a busy machine.
 func (n *Node) object() *corev1.Node {
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"),

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -132,7 +131,7 @@ func programPaths(set supply.Set) (paths []string, err error) {
 		for _, name := range component.Programs() {
 			checksum, err := os.ReadFile(set.Path(name) + ".sha256")
 			if err != nil {
-				return nil, fmt.Errorf("find the digest of %s for %s: %w", name, runtime.GOARCH, err)
+				return nil, fmt.Errorf("find the digest of %s: %w", name, err)
 			}
 			digest, _, _ := strings.Cut(strings.TrimSpace(string(checksum)), " ")
 			paths = append(paths, service.Program{Name: name, Digest: digest}.Path())
