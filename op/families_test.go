@@ -43,11 +43,11 @@ func TestServicesOfADualStackCluster(t *testing.T) {
 }
 
 func TestFamiliesAndSharesAreFixed(t *testing.T) {
-	d := converged(t, ipv6First)
 	for edit, refusal := range map[string]string{
 		`pod_network: {subnet: "2001:db8:244::/56,10.244.0.0/16", node_prefix_length_ipv6: 80}`:                                   "node_prefix_length_ipv6 cannot change",
 		`{service_subnet: "fd00:96::/112", pod_network: null, nodes: [{address: "2001:db8::1", user: ops, control_plane: true}]}`: "service_subnet cannot change",
 	} {
+		d := converged(t, ipv6First) // Edits add up.
 		if err := op.CheckChange(d.state, d.edited(edit), true); !strings.Contains(fmt.Sprint(err), refusal) {
 			t.Errorf("%s: got %v, want %q", edit, err, refusal)
 		}
