@@ -30,6 +30,8 @@ func (c *Conn) start(client *gossh.Client) {
 
 // keepAlive asks for a sign of life only when none has come. An agent gives its own, so a fleet costs no keepalives.
 func (c *Conn) keepAlive() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for {
 		due := c.timeouts.silence/4 - c.wire.quietFor()
 		if due <= 0 {
@@ -39,10 +41,11 @@ func (c *Conn) keepAlive() {
 			}
 			continue
 		}
+		timer.Reset(due)
 		select {
 		case <-c.wire.failed:
 			return
-		case <-time.After(due):
+		case <-timer.C:
 		}
 	}
 }
