@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,6 +10,8 @@ import (
 
 const (
 	passesInRun = 10
+	// passPause keeps the passes apart at every size, as real quiet ones are. Back to back, a small fleet's would run from the CPU's cache.
+	passPause = time.Second
 	// idleTime is the daemon's default --interval, so it holds one pass.
 	idleTime = time.Minute
 )
@@ -69,7 +70,7 @@ func (s *site) restart() (time.Duration, error) {
 func (s *site) quietPasses(pass, written *figure.Series) error {
 	defer s.profile("quiet")()
 	// The first status that says converged may be followed by one that has learnt more.
-	if err := errors.Join(s.pause(time.Second), s.causePass(0)); err != nil {
+	if err := s.causePass(0); err != nil {
 		return err
 	}
 	counted, err := s.countWrites()
@@ -95,6 +96,9 @@ func (s *site) quietPasses(pass, written *figure.Series) error {
 }
 
 func (s *site) causePass(i int) error {
+	if err := s.pause(passPause); err != nil {
+		return err
+	}
 	began := time.Now()
 	s.Nodes[i%len(s.Nodes)].Repeat()
 	return s.awaitConverged(began)
