@@ -12,9 +12,9 @@ import (
 type dispatcher struct {
 	mu        sync.Mutex
 	scheduler plan.Scheduler
-	// start runs an operation of the last plan. It must not block.
-	start func(plan.Operation)
-	ended []ending
+	// follow runs an operation from the last plan's backlog. It must not block.
+	follow func(plan.Operation)
+	ended  []ending
 }
 
 type ending struct {
@@ -23,10 +23,10 @@ type ending struct {
 }
 
 // admit starts what is ready, and describes the plan.
-func (d *dispatcher) admit(p *plan.Plan, now time.Time, start func(plan.Operation)) []slipway.Difference {
+func (d *dispatcher) admit(p *plan.Plan, now time.Time, start, follow func(plan.Operation)) []slipway.Difference {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.start = start
+	d.follow = follow
 	for _, o := range d.scheduler.Admit(p, now) {
 		start(o)
 	}
@@ -45,7 +45,7 @@ func (d *dispatcher) end(id string, err error) {
 	defer d.mu.Unlock()
 	d.ended = append(d.ended, ending{id, err})
 	for _, o := range d.scheduler.Release(id, time.Now()) {
-		d.start(o)
+		d.follow(o)
 	}
 }
 

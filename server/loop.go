@@ -171,6 +171,7 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 		c.dispatcher.forgive()
 	}
 	if st.Refresh != c.refreshed && c.links.aimed != nil {
+		c.dispatcher.withdraw() // It may take seconds, in which nothing is observed.
 		c.links.refresh(ctx, st, refreshPatience+time.Duration(len(st.Cluster.Nodes))*refreshPatiencePerNode)
 	}
 	c.generation, c.refreshed = st.Generation, st.Refresh
@@ -224,9 +225,9 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
 		Copies:   storeCopies{c.Options, c.leader.Mirror(), c.links.fleet, &c.sealed},
 	}
-	differences := c.dispatcher.admit(p, v.Now, func(o plan.Operation) {
-		c.operations.Go(func() { c.run(ctx, world, o) })
-	})
+	differences := c.dispatcher.admit(p, v.Now,
+		func(o plan.Operation) { c.operations.Go(func() { c.run(ctx, world, o) }) },
+		func(o plan.Operation) { c.operations.Go(func() { c.runLate(ctx, world, o, st.Generation) }) })
 	status := op.Status(v, p, differences, c.conditions)
 	c.conditions = status.Conditions
 	return status, nil

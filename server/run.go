@@ -16,6 +16,17 @@ const stepTimeout = 30 * time.Minute
 // maxRecordInfo bounds what a command that is tried many times adds to its record.
 const maxRecordInfo = 16 << 10
 
+// runLate is run for an operation that no pass has just chosen, and that a pause or an edit may have overtaken.
+func (c *controller) runLate(ctx context.Context, world plan.World, o plan.Operation, generation int64) {
+	if err := world.Store.CheckCurrent(ctx, generation); err != nil {
+		c.dispatcher.withdraw()
+		c.dispatcher.end(o.ID, fmt.Errorf("%w: %w", plan.ErrStale, err))
+		c.poke()
+		return
+	}
+	c.run(ctx, world, o)
+}
+
 // run carries out one operation and keeps its record.
 func (c *controller) run(ctx context.Context, world plan.World, o plan.Operation) {
 	log := c.Log.With("operation", o.Name, "summary", o.Summary)

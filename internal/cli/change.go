@@ -78,7 +78,11 @@ func (s *session) checkChange(ctx context.Context, from *state.State, next *slip
 
 // review shows the harm that a change would do, and asks if any of it is for good.
 func (s *session) review(ctx context.Context, c change, yes bool) error {
-	if c.from.Cluster == nil || (!c.differs() || c.onlyAddsWorkers()) && !s.wouldStartDepartures(ctx, c.from) {
+	if c.from.Cluster == nil || !c.differs() && !s.wouldStartDepartures(ctx, c.from) {
+		return nil
+	}
+	// Without a controller, this command would also set going whatever harm the stored file still holds.
+	if _, err := s.store.Leader(ctx); err == nil && c.onlyAddsWorkers() {
 		return nil
 	}
 	status, err := s.foresee(ctx, c.result())

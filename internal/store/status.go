@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/slipway-k8s/slipway"
@@ -44,6 +45,15 @@ func (s *Store) ServerStatus(ctx context.Context) (slipway.ServerStatus, error) 
 
 // Report returns the living leader's report, or ErrNotFound.
 func (s *Store) Report(ctx context.Context) (Report, error) {
+	report, err := s.readWholeReport(ctx)
+	if errors.Is(err, rpctypes.ErrCompacted) {
+		// A fleet's parts take long enough to read for a compaction to fall in between. The next is minutes away.
+		return s.readWholeReport(ctx)
+	}
+	return report, err
+}
+
+func (s *Store) readWholeReport(ctx context.Context) (Report, error) {
 	report, parts, revision, err := s.readReport(ctx)
 	if err != nil || len(parts) == 0 {
 		return report, err

@@ -15,22 +15,14 @@ import (
 	"github.com/slipway-k8s/slipway/op/rollout"
 )
 
-// The versions must rise when a change to the program is worth restarting it on every node.
-// A cluster with IPv6 has its own, since the first program cannot read its file.
-const (
-	versionIPv4 = "pod-network-1"
-	versionIPv6 = "pod-network-2"
-)
+// version must rise when a change to the program is worth restarting it on every node.
+const version = "pod-network-3"
 
 // PodNetwork keeps a node's routes, masquerading and CNI configuration.
 func PodNetwork(v *plan.View) rollout.Component {
 	var subnets []netip.Prefix
 	if v.Cluster.PodNetwork != nil {
 		subnets = v.Cluster.PodNetwork.Subnets()
-	}
-	version := versionIPv4
-	if slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is6() }) {
-		version = versionIPv6
 	}
 	// The list of all nodes is encoded and hashed once, or a pass would be quadratic.
 	shared := parts.Helper(service.PodNetwork, "network", version, struct{}{}, true)

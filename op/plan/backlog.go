@@ -23,6 +23,8 @@ func (s *Scheduler) Release(id string, now time.Time) (admitted []Operation) {
 		if c.Throttle {
 			s.free(c)
 			freed = append(freed, c.Name)
+		} else {
+			s.backlog.spent[c.Name] = true // It may have halted a rollout, say.
 		}
 		return c.Throttle
 	})

@@ -73,3 +73,10 @@ func TestAClaimThatLapsesHoldsNobodyUpForLong(t *testing.T) {
 	s.Finish("hangs", nil, later)
 	wantAdmitted(t, &s, p, later, "")
 }
+
+func TestTheBacklogWaitsForWordOfAnEndedUpdate(t *testing.T) {
+	var s Scheduler
+	window := Claim{Name: "rollout", Limit: 10}
+	wantAdmitted(t, &s, planOf(ready("a", link, window), ready("b", link, window), ready("c", link)), start, "a")
+	wantReleased(t, &s, "a", "c")
+}

@@ -163,10 +163,11 @@ func Record(name string, changes ...state.Change) Step {
 func RecordIfWanted(v *View, name string, changes ...state.Change) Step {
 	generation := v.State.Generation
 	return Step{Name: name, Run: func(ctx context.Context, w World) error {
-		if err := w.Store.RecordIfCurrent(ctx, generation, changes...); err != nil {
+		err := w.Store.RecordIfCurrent(ctx, generation, changes...)
+		if err != nil && w.Store.CheckCurrent(ctx, generation) != nil {
 			return fmt.Errorf("%w: %w", ErrStale, err)
 		}
-		return nil
+		return err
 	}}
 }
 

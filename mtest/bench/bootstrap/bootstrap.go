@@ -35,8 +35,8 @@ type builder struct {
 	kubeconfig func(context.Context) ([]byte, error)
 	// dns names cluster DNS's Deployment in kube-system.
 	dns string
-	// addSpare, if set, runs on a second clock.
-	addSpare func(context.Context) error
+	// addSpare, if set, runs on a second clock, and between, if set, on neither.
+	addSpare, between func(context.Context) error
 	// audit, if set, checks at the end that the run was what it claims to be.
 	audit func(context.Context) error
 }
@@ -140,6 +140,11 @@ func (t *trial) measure(ctx context.Context, side Side, into *times) error {
 	into.built.Add(built.Seconds())
 	into.exited.Add(exited.Seconds())
 
+	if b.between != nil {
+		if err := b.between(ctx); err != nil {
+			return err
+		}
+	}
 	if b.addSpare != nil {
 		added, exited, err := t.clock(ctx, b.addSpare, []condition{api.nodesReady(t.hosts(lab.Spare))})
 		if err != nil {

@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/clusterfile"
 	"github.com/slipway-k8s/slipway/internal/lab"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 // prepareEmpty leaves the hosts as they booted. No daemon runs, so apply is the controller.
@@ -60,7 +62,7 @@ func preparePreloaded(ctx context.Context, t *trial) (builder, error) {
 		return builder{}, err
 	}
 	b, err := prepareEmpty(ctx, t)
-	b.addSpare = t.apply(grown)
+	b.between, b.addSpare = t.startDaemon, t.apply(grown)
 	b.audit = func(ctx context.Context) error {
 		after, err := t.programsOnHosts(ctx)
 		if sent := slices.DeleteFunc(after, func(p string) bool { return slices.Contains(before, p) }); len(sent) > 0 {
@@ -69,6 +71,25 @@ func preparePreloaded(ctx context.Context, t *trial) (builder, error) {
 		return err
 	}
 	return b, err
+}
+
+// startDaemon returns once the daemon leads and has found the cluster converged. The daemon ends with the lab.
+func (t *trial) startDaemon(ctx context.Context) error {
+	daemon := t.lab.Command(ctx, "cke", "--http", "127.0.0.1:10180")
+	if err := daemon.Start(); err != nil {
+		return err
+	}
+	go func() { _ = daemon.Wait() }()
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	// Without a leader, wait would lead by itself.
+	for t.lab.Command(ctx, "ckecli", "leader").Run() != nil {
+		if err := wait.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return fmt.Errorf("wait for the daemon to lead: %w", err)
+		}
+	}
+	_, err := output(t.lab.Command(ctx, "ckecli", "wait"))
+	return err
 }
 
 // fileWithSpare writes the lab's cluster file with the spare as one more worker, and returns its path.
