@@ -139,10 +139,12 @@ func changeReason(s *slot, from target) string {
 	return fmt.Sprintf("generation %d, wanted %d", s.have.Proven.Number, s.want.Generation.Number)
 }
 
-// stranded reports whether a service is broken on a generation that is no longer wanted, and may not move on yet.
+// stranded reports whether a service may be broken on a generation that is no longer wanted, and may not move on yet.
 // The rules on skew can hold it for as long as another service's rollout is halted.
 func (r *rollout) stranded(s *slot) bool {
-	return s.behind() && !s.have.Healthy && s.have.Hashes.Restart != s.want.hashes.Restart && skew.Update(r.View, r.Name, s.Node) != ""
+	// Health says too little of a service with more to verify: a kubelet has it without reaching the API server.
+	doubtful := !s.have.Healthy || r.Verify != nil
+	return s.behind() && doubtful && s.have.Hashes.Restart != s.want.hashes.Restart && skew.Update(r.View, r.Name, s.Node) != ""
 }
 
 // mend keeps an installed service as t says, and reports whether anything is wrong with it.
