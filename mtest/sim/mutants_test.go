@@ -1,5 +1,3 @@
-//go:build mutation
-
 package sim
 
 var mutants = []mutant{
@@ -199,7 +197,7 @@ var mutants = []mutant{
 		{"op/rollout/rollout.go", "return service.Generation{Number: r.halt.Fallback}", "return wanted"},
 	}},
 	{"update StillWanted", obeys, "rollout", 109, []edit{
-		{"op/rollout/operations.go", "plan.StillWanted(r.View), plan.Record(", "plan.Record("},
+		{"op/rollout/operations.go", "plan.StillWanted(r.View), beginAttempt(", "beginAttempt("},
 	}},
 	{"remove StillWanted", obeys, "departure", 43, []edit{
 		{"op/rollout/operations.go", "o.Steps = []plan.Step{plan.StillWanted(r.View)}", ""},

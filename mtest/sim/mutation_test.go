@@ -3,7 +3,6 @@
 package sim
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -19,21 +18,6 @@ import (
 var searchFlag = flag.Duration("search", 5*time.Minute, "how long to look for a seed that kills a mutant")
 
 var killedBy = regexp.MustCompile(`seed (\d+) breaks (.*)`)
-
-// mutant is the code with a safety check taken out.
-type mutant struct {
-	name string
-	// breaks is the promise that must break, so that an unrelated failure cannot pass for a kill.
-	breaks promise
-	// The seeds of one theme are tried, beginning with one that has killed the mutant before.
-	theme string
-	from  int
-	// Where checks back one another up, they are taken out together.
-	edits []edit
-}
-
-// edit replaces text that must occur exactly once in the file.
-type edit struct{ file, old, new string }
 
 func TestMutants(t *testing.T) {
 	root, err := filepath.Abs("../..")
@@ -68,16 +52,8 @@ func TestMutants(t *testing.T) {
 func (m mutant) build(t *testing.T, root string) (binary string) {
 	t.Helper()
 	dir, replacements := t.TempDir(), map[string]string{}
-	for i, e := range m.edits {
-		original := filepath.Join(root, e.file)
-		source, err := os.ReadFile(cmp.Or(replacements[original], original))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if count := strings.Count(string(source), e.old); count != 1 {
-			t.Fatalf("%s has %q %d times, and must have it once", e.file, e.old, count)
-		}
-		replacements[original] = write(t, dir, strconv.Itoa(i)+".go", strings.Replace(string(source), e.old, e.new, 1))
+	for file, source := range m.apply(t) {
+		replacements[filepath.Join(root, file)] = write(t, dir, strconv.Itoa(len(replacements))+".go", source)
 	}
 	encoded, err := json.Marshal(struct{ Replace map[string]string }{replacements})
 	if err != nil {
