@@ -67,6 +67,8 @@ func Lead(ctx context.Context, leader *store.Leadership, o Options) error {
 	c := &controller{Options: o.withDefaults(), leader: leader, wake: make(chan struct{}, 1)}
 	c.checker = newChecker(leader, c.poke)
 	c.settings = &settingsChecker{cacheDir: c.CacheDir, secrets: c.secrets(), wake: c.poke}
+	c.Monitor.mirror.Store(leader.Mirror())
+	defer c.Monitor.mirror.Store(nil)
 	term, endTerm := context.WithCancel(ctx)
 	defer func() {
 		c.Monitor.expectAt(time.Now())

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/state"
 )
 
 const scrapeLimit = 3 * time.Second
@@ -35,7 +36,7 @@ func (a API) metricsHandler() http.Handler {
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
-// leaderCollector reads the store at each scrape, so that it agrees with ckecli.
+// leaderCollector goes by the store, so that it agrees with ckecli.
 type leaderCollector struct{ API }
 
 // Describe names nothing, since the families come and go with the leadership.
@@ -61,21 +62,29 @@ func (c leaderCollector) Collect(out chan<- prometheus.Metric) {
 
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeLimit)
 	defer cancel()
-	if st, err := c.Store.ReadState(ctx); err == nil && st.Cluster != nil {
+	status, statusErr := c.Store.ServerStatus(ctx)
+	if st, err := c.readState(ctx, statusErr == nil); err == nil && st.Cluster != nil {
 		collectQueues(out, st)
 		collectAuthorities(out, st.Trust)
 	}
 	if disabled, err := c.Store.SabakanDisabled(ctx); err == nil && !disabled {
 		sabakan.collect(out)
 	}
-	status, err := c.Store.ServerStatus(ctx)
-	if err != nil {
+	if statusErr != nil {
 		return // No decision yet, or no store: an absent series is truer than an old one.
 	}
 	for _, phase := range metricPhases {
 		out <- flagMetric(phaseMetric, phase == status.Phase, string(phase))
 	}
 	out <- numberMetric(phaseTimeMetric, m.lastDecision(status.Timestamp))
+}
+
+// readState spares reading the whole store, but only if that has just answered: the mirror outlasts an outage.
+func (c leaderCollector) readState(ctx context.Context, storeAnswers bool) (*state.State, error) {
+	if mirror := c.Monitor.mirror.Load(); mirror != nil && storeAnswers {
+		return mirror.State()
+	}
+	return c.Store.ReadState(ctx)
 }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {

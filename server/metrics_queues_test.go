@@ -3,10 +3,13 @@ package server_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/store"
+	"github.com/slipway-k8s/slipway/internal/testkit"
+	"github.com/slipway-k8s/slipway/server"
 )
 
 func TestQueueMetrics(t *testing.T) {
@@ -45,5 +48,22 @@ cke_machine_repair_status{address="192.0.2.1",status="failed"} 0
 	}
 	if standby := get(s, false, "/metrics").Body.String(); strings.Contains(standby, "_queue_") {
 		t.Errorf("a standby has:\n%s", standby)
+	}
+}
+
+func TestQueueMetricsComeFromTheMirrorWhileTheStoreAnswers(t *testing.T) {
+	// The mirror is another store's, so that the metrics show which of the two was read.
+	s, m, ctx := openStore(t), server.NewMonitor(time.Hour), t.Context()
+	mirror, err := withKeys(t).Mirror(ctx)
+	testkit.Must(t, err)
+	server.Follow(m, mirror)
+	leader, err := s.Campaign(ctx, "test", time.Hour)
+	testkit.Must(t, err)
+	testkit.Must(t, leader.PublishStatus(ctx, slipway.ServerStatus{Phase: slipway.PhaseCompleted}, store.Report{}))
+	wantLines(t, getFrom(s, m, true, "/metrics").Body.String(), "cke_reboot_queue_entries 0\n")
+
+	_ = s.Close()
+	if metrics := getFrom(s, m, true, "/metrics").Body.String(); strings.Contains(metrics, "_queue_") {
+		t.Errorf("without the store, the leader has:\n%s", metrics)
 	}
 }

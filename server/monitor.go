@@ -3,11 +3,13 @@ package server
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/store"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -20,6 +22,8 @@ type Monitor struct {
 	passTime     prometheus.Histogram
 	passFailures prometheus.Counter
 	operations   *prometheus.CounterVec
+	// mirror is nil while no loop runs.
+	mirror atomic.Pointer[store.Mirror]
 
 	mu sync.Mutex
 	// due is when the loop's present work began, or its sleep ends. It is zero while no loop runs.
