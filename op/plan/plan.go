@@ -118,7 +118,7 @@ type Claim struct {
 	Throttle bool
 	// Lapses, if set, is how long a holder counts.
 	Lapses time.Duration
-	// RetryLimit, if set, is a lower Limit for an operation that failed last time, so that those which keep failing leave room.
+	// RetryLimit, if set, is how many of the holders may have failed last time, so that those which keep failing leave room.
 	RetryLimit int
 	// Yield takes no share, and only waits until nobody holds one.
 	Yield bool

@@ -66,12 +66,31 @@ func (s *Scheduler) Admit(p *Plan, now time.Time) []Operation {
 		if o.Until.After(now) && (s.due.IsZero() || o.Until.Before(s.due)) {
 			s.due = o.Until
 		}
-		if o.Ready() && s.running[o.ID] == nil && !now.Before(s.past[o.ID].notBefore) && s.start(o, now) {
+		last := s.past[o.ID]
+		if !o.Ready() || s.running[o.ID] != nil || now.Before(last.notBefore) {
+			continue
+		}
+		if last.failures > 0 {
+			o = asRetry(*o)
+		}
+		if s.start(o, now) {
 			admitted = append(admitted, *o)
 		}
 	}
 	s.due = Earlier(s.due, s.nextLapse())
 	return admitted
+}
+
+// asRetry adds a claim for each RetryLimit. Those come first, so that the place of a retry is offered to the next retry.
+func asRetry(o Operation) *Operation {
+	var shares []Claim
+	for _, c := range o.Claims {
+		if c.RetryLimit > 0 {
+			shares = append(shares, Claim{Name: "retries/" + c.Name, Limit: c.RetryLimit, Throttle: true, Lapses: c.Lapses})
+		}
+	}
+	o.Claims = slices.Concat(shares, o.Claims)
+	return &o
 }
 
 // start takes an operation's claims, if all can be had. One that lacks only throttles joins the backlog.
@@ -81,9 +100,6 @@ func (s *Scheduler) start(o *Operation, now time.Time) bool {
 	}
 	if i := slices.IndexFunc(o.Claims, s.full); i >= 0 {
 		s.backlog.behind[o.Claims[i].Name] = append(s.backlog.behind[o.Claims[i].Name], o)
-		return false
-	}
-	if s.past[o.ID].failures > 0 && slices.ContainsFunc(o.Claims, func(c Claim) bool { return c.RetryLimit > 0 && s.held[c.Name] >= c.RetryLimit }) {
 		return false
 	}
 	holds := slices.DeleteFunc(slices.Clone(o.Claims), func(c Claim) bool { return c.Yield })
