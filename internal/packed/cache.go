@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -32,8 +34,9 @@ func NewCache(dir string) *Cache { return &Cache{dir: dir, programs: map[version
 
 // version tells a file from the one that has replaced it.
 type version struct {
-	path           string
-	size, modified int64
+	path                    string
+	inode                   uint64
+	size, modified, changed int64
 }
 
 // program is what is kept of one file. The Cache's mutex guards copies, readers and idle.
@@ -62,19 +65,19 @@ func (c *Cache) Open(path string, offset int64, scarce bool) (io.ReadCloser, err
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err != nil {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
 		_ = file.Close()
-		return nil, err
+		return nil, fmt.Errorf("stat %s: %w", path, err)
 	}
-	r := &reader{cache: c, file: file, version: version{path, info.Size(), info.ModTime().UnixNano()}, offset: offset, codec: quick}
-	r.buffer = make([]byte, frameSpace(int(min(info.Size(), ChunkSize))))
+	r := &reader{cache: c, file: file, version: version{path, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}, offset: offset, codec: quick}
+	r.buffer = make([]byte, frameSpace(int(min(stat.Size, ChunkSize))))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.programs[r.version]
 	if p == nil {
-		chunks := info.Size()/ChunkSize + 1
+		chunks := stat.Size/ChunkSize + 1
 		p = &program{frames: c.nameless(), spans: map[codec][]span{quick: make([]span, chunks), small: make([]span, chunks)}}
 		c.programs[r.version] = p
 	}

@@ -87,6 +87,17 @@ func TestTheCacheIsNotNeeded(t *testing.T) {
 	wantRoundTrip(t, c, path, []byte("replaced"), 0, false)
 }
 
+func TestARepairedFileIsPackedAgain(t *testing.T) {
+	path, damaged := sample(t)
+	c := NewCache(t.TempDir())
+	wantRoundTrip(t, c, path, damaged, 0, false)
+	info, err := os.Stat(path)
+	testkit.Must(t, err)
+	spare, content := sample(t)
+	testkit.Must(t, errors.Join(os.Chtimes(spare, time.Time{}, info.ModTime()), os.Rename(spare, path)))
+	wantRoundTrip(t, c, path, content, 0, false)
+}
+
 func TestUnpackKeepsToTheStatedSize(t *testing.T) {
 	for _, c := range []codec{quick, small} {
 		for _, size := range []int{5000, 8 * ChunkSize} {
