@@ -11,12 +11,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentclient"
+	"github.com/slipway-k8s/slipway/internal/atomicfile"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -119,6 +121,15 @@ type testNode struct {
 	*machine
 	t    *testing.T
 	fake *fakeSystemd
+	// programsUnsyncable makes a sync of pushedDir fail.
+	programsUnsyncable atomic.Bool
+}
+
+func (n *testNode) syncUnlessBroken(dir string) error {
+	if n.programsUnsyncable.Load() && dir == n.at(pushedDir) {
+		return syscall.EIO
+	}
+	return atomicfile.SyncDir(dir)
 }
 
 func newTestNode(t *testing.T) *testNode {
@@ -135,6 +146,7 @@ func newTestNode(t *testing.T) *testNode {
 func (n *testNode) newMachine() *machine {
 	return &machine{
 		root: n.fake.root, executable: filepath.Join(n.fake.root, "cke-node"), systemd: n.fake, log: slog.New(slog.DiscardHandler),
+		syncDir: n.syncUnlessBroken,
 		run: func(_ context.Context, name string, _ ...string) (output string, _ error) {
 			if name != "journalctl" {
 				return "", errors.New(name + " is not installed")

@@ -20,7 +20,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
-	"github.com/slipway-k8s/slipway/internal/atomicfile"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/unitfile"
 )
@@ -257,10 +256,14 @@ func (in *incoming) install(ctx context.Context) error {
 	if err != nil || !moved {
 		return err
 	}
-	if err := errors.Join(atomicfile.SyncDir(in.at(dir)), atomicfile.SyncDir(in.at(pushedDir))); err != nil {
+	info, err := in.lock.Stat()
+	if err := in.syncFolders(p); err != nil {
+		// A second sync may succeed without having written anything.
+		if there, _ := os.Stat(in.at(p.Path())); os.SameFile(there, info) {
+			_ = os.Remove(in.at(p.Path()))
+		}
 		return err
 	}
-	info, err := in.lock.Stat()
 	if err == nil {
 		// A seal that is lost or torn only costs the next agent time.
 		seal, _ := json.Marshal(stampedDigest{p.Digest, stampOf(info)})

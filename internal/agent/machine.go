@@ -24,7 +24,9 @@ type machine struct {
 	systemd    systemd
 	// run runs a command and returns its standard output.
 	run func(ctx context.Context, name string, args ...string) (string, error)
-	log *slog.Logger
+	// syncDir takes a path for the operating system.
+	syncDir func(dir string) error
+	log     *slog.Logger
 
 	digests      digestCache
 	seals        memo[stampedDigest]

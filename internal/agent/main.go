@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/slipway-k8s/slipway/internal/agentwire"
+	"github.com/slipway-k8s/slipway/internal/atomicfile"
 	"github.com/slipway-k8s/slipway/internal/unitfile"
 )
 
@@ -65,6 +66,7 @@ func serveHost(conn io.ReadWriteCloser, stderr io.Writer) error {
 		root:       "/",
 		executable: "/proc/self/exe",
 		systemd:    bus,
+		syncDir:    atomicfile.SyncDir,
 		run:        runCommand,
 		log:        slog.New(slog.NewTextHandler(stderr, nil)),
 	})

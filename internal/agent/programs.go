@@ -40,7 +40,7 @@ func (m *machine) reseal(p service.Program, seal stampedDigest) {
 	_ = atomicfile.Write(m.at(sealPath(p)), content, 0o600)
 }
 
-// intact reports whether a program is there, can be run, and has its digest.
+// intact reports whether a program is there, can be run, has its digest, and would outlast a power cut.
 func (m *machine) intact(p service.Program) bool {
 	info, err := os.Stat(m.at(p.Path()))
 	if err != nil || info.Mode().Perm()&0o555 != 0o555 {
@@ -57,11 +57,18 @@ func (m *machine) intact(p service.Program) bool {
 		return false
 	}
 	have, info, err := m.digests.digest(m.at(p.Path()))
-	if err != nil || have != want {
+	// The agent that put it here may have died before it synced the folders.
+	if err != nil || have != want || m.syncFolders(p) != nil {
 		return false
 	}
 	m.reseal(p, stampedDigest{want, stampOf(info)})
 	return true
+}
+
+// syncFolders makes the names of a program and of its folder durable.
+func (m *machine) syncFolders(p service.Program) error {
+	dir := path.Dir(p.Path())
+	return errors.Join(m.syncDir(m.at(dir)), m.syncDir(m.at(path.Dir(dir))))
 }
 
 func (m *machine) pushedPrograms() ([]string, error) {

@@ -52,6 +52,26 @@ func TestANewAgentTrustsTheSeal(t *testing.T) {
 	}
 }
 
+func TestAProgramCountsOnlyOnceItsFoldersAreSynced(t *testing.T) {
+	n := newTestNode(t)
+	c, p := n.claimed(), service.Program{Name: "tool", Digest: service.Digest([]byte("a tool"))}
+	n.programsUnsyncable.Store(true)
+	testkit.WantError(t, c.Push(t.Context(), p.Name, p.Digest, 6, strings.NewReader("a tool")), "input/output error")
+	if n.exists(p.Path()) {
+		t.Error("the file stayed")
+	}
+
+	// This is what an agent leaves that dies after the rename.
+	n.put(p.Path(), "a tool")
+	testkit.Must(t, os.Chmod(n.at(p.Path()), 0o755))
+	if n.intact(p) {
+		t.Error("it counts without a sync")
+	}
+	if n.programsUnsyncable.Store(false); !n.intact(p) {
+		t.Error("it does not count after a sync")
+	}
+}
+
 func TestConfirmCollectsOldPrograms(t *testing.T) {
 	n := newTestNode(t)
 	c := n.claimed()
