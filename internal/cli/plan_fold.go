@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/slipway-k8s/slipway"
+import (
+	"strings"
+
+	"github.com/slipway-k8s/slipway"
+)
 
 // samplesShown is how many differences stand for more than maxListed of their sort.
 const samplesShown = 5
@@ -9,9 +13,15 @@ const samplesShown = 5
 type sortOf struct {
 	operation string
 	state     slipway.DifferenceState
+	// failure is the error without the node's address.
+	failure string
 }
 
-// folder keeps a fleet's plan readable. It never hides a diff, an outage or a loss.
+func sortOfDifference(d slipway.Difference) sortOf {
+	return sortOf{d.Operation, d.State, strings.ReplaceAll(d.Error, d.Node, "")}
+}
+
+// folder keeps a fleet's plan readable. It never hides a diff, an outage, a loss or an error of another kind.
 type folder struct {
 	total, met map[sortOf]int
 	first      map[sortOf]string
@@ -25,7 +35,7 @@ func foldable(d slipway.Difference) bool {
 func newFolder(plan []slipway.Difference) *folder {
 	f := &folder{total: map[sortOf]int{}, met: map[sortOf]int{}, first: map[sortOf]string{}}
 	for _, d := range plan {
-		if s := (sortOf{d.Operation, d.State}); foldable(d) {
+		if s := sortOfDifference(d); foldable(d) {
 			if f.total[s]++; f.total[s] == 1 {
 				f.first[s] = d.Summary
 			}
@@ -36,7 +46,7 @@ func newFolder(plan []slipway.Difference) *folder {
 
 // fold reports whether a difference is left out. The first of a sort that is gets a line for all.
 func (f *folder) fold(p *page, d slipway.Difference) bool {
-	s := sortOf{d.Operation, d.State}
+	s := sortOfDifference(d)
 	if !foldable(d) || f.total[s] <= maxListed {
 		return false
 	}

@@ -55,7 +55,7 @@ type shownDifference struct {
 }
 
 func newProgress(c *console, now time.Time) *progress {
-	return &progress{console: c, began: now, movedAt: now, shown: map[string]*shownDifference{}}
+	return &progress{console: c, began: now, movedAt: now, shown: map[string]*shownDifference{}, crowd: crowd{complaints: map[slipway.DifferenceState]int{}}}
 }
 
 // forgetStatus is for when the leader has gone: its last word must not decide anything.

@@ -19,8 +19,8 @@ const (
 type crowd struct {
 	// workers holds their addresses, and is empty in a small cluster.
 	workers map[string]bool
-	// complaints counts their failures, of which only the first are shown.
-	complaints int
+	// complaints counts their failures by state. Only the first of each are shown, so that passing ones hide no lasting one.
+	complaints map[slipway.DifferenceState]int
 	talliedAt  time.Time
 	tallied    int
 }
@@ -39,10 +39,16 @@ func (p *progress) mayComplain(d slipway.Difference) bool {
 	if !p.crowd.workers[d.Node] {
 		return true
 	}
-	if p.crowd.complaints++; p.crowd.complaints == maxListed+1 {
-		p.console.line(markWarning, "further failures on workers are only counted; see `ckecli status`")
+	p.crowd.complaints[d.State]++
+	n := p.crowd.complaints[d.State]
+	if n == maxListed+1 {
+		what := "failures"
+		if d.State == slipway.DifferenceRetrying {
+			what = "retries"
+		}
+		p.console.line(markWarning, "further %s on workers are only counted; see `ckecli status`", what)
 	}
-	return p.crowd.complaints <= maxListed
+	return n <= maxListed
 }
 
 // showTally gives a line to all that the workers have done since the last.

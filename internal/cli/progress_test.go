@@ -53,6 +53,28 @@ func TestProgressOfAFleetStaysShort(t *testing.T) {
 	}
 }
 
+func TestARareFailureShowsAmongCommonOnes(t *testing.T) {
+	status := fleetInRollout(5000)
+	for i := range status.Plan {
+		status.Plan[i].Error += " " + status.Plan[i].Node
+	}
+	status.Plan[99].Error = "the disk is full"
+	var plan page
+	plan.plan(&status)
+	if text := plan.String(); !strings.Contains(text, "the disk is full") || !strings.Contains(text, "and 94 more like") {
+		t.Errorf("the plan is:\n%s", text)
+	}
+
+	for i := range 99 {
+		status.Plan[i].State = slipway.DifferenceRetrying
+	}
+	var out strings.Builder
+	newProgress(newConsole(&out), time.Now()).update(&status, time.Now())
+	if text := out.String(); !strings.Contains(text, "the disk is full") || strings.Count(text, "trying again") != maxListed {
+		t.Errorf("the progress is:\n%s", text)
+	}
+}
+
 // fleetInRollout has one control plane, and a hundred workers that fail.
 func fleetInRollout(moved int) (status slipway.ClusterStatus) {
 	for i := range 5000 {
