@@ -88,6 +88,7 @@ func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI boo
 			l.machines = machines
 			l.fleet.SetNodes(st.Cluster.SSH, machines)
 		}
+		l.fleet.SetPushLimit(st.Cluster.Artifacts.PushLimitMbps)
 		l.kube.Trust(st.Cluster.TrustedRESTMappings)
 		l.kube.SetDNSService(st.Cluster.DNSService)
 	}

@@ -18,11 +18,17 @@ func (c *Client) Arrived(ctx context.Context) (map[string]int64, error) {
 	return answer.Arrived, err
 }
 
+// SendTimeout is the longest that a Send may take. It allows for the least share of the lowest push limit,
+// so it is for the caller, who knows how long it held frames back, to end a Send that is too slow.
+func SendTimeout(size int64) time.Duration {
+	return quickCall + time.Duration(size>>10)*time.Second
+}
+
 // Send is Push for the packed frames of a program from an offset on. A Report shows the program after the next Look.
 func (c *Client) Send(ctx context.Context, program agentapi.Program, offset int64, frames io.Reader) error {
 	_, err := c.call(ctx, agentwire.Request{
 		Call:    agentwire.Send,
-		Timeout: quickCall + time.Duration(program.Size/slowestLine)*time.Second,
+		Timeout: SendTimeout(program.Size),
 		Program: program, Offset: offset, Size: untilEOF,
 	}, frames)
 	return err

@@ -44,6 +44,7 @@ type Fleet struct {
 	connect connectFunc
 	uplink  uplink
 	direct  directMemo
+	outage  mirrorOutage
 	// Nodes that failed their last try wait at a gate of their own, so that the others never queue behind them.
 	firstTries, retries wait.Gate
 	workers             sync.WaitGroup

@@ -83,7 +83,7 @@ func (f *Fleet) Deliver(ctx context.Context, order delivery.Order, note func(str
 	if len(lacking) == 0 {
 		return nil
 	}
-	if err := l.push(ctx, order.Cluster.Artifacts, lacking, note); err != nil {
+	if err := l.push(ctx, lacking, note); err != nil {
 		f.notice(err)
 		return err
 	}

@@ -62,6 +62,8 @@ func (a *fakeAgent) Arrived(context.Context) (map[string]int64, error) {
 }
 
 func (a *fakeAgent) Send(ctx context.Context, p agentapi.Program, offset int64, frames io.Reader) error {
+	ctx, cancel := context.WithTimeout(ctx, agentclient.SendTimeout(p.Size))
+	defer cancel()
 	r := a.rig
 	r.hostsMu.Lock()
 	r.offsets = append(r.offsets, offset)
@@ -73,7 +75,7 @@ func (a *fakeAgent) Send(ctx context.Context, p agentapi.Program, offset int64, 
 	}
 	for content := packed.Unpack(frames, p.Size-offset); offset < p.Size; offset += packed.ChunkSize {
 		_, err := io.CopyN(io.Discard, content, packed.ChunkSize)
-		if err := errors.Join(err, sleep(ctx, time.Duration(r.readingTime.Load()))); err != nil {
+		if err := errors.Join(err, ctx.Err(), sleep(ctx, time.Duration(r.readingTime.Load()))); err != nil {
 			return err
 		}
 	}
@@ -194,9 +196,22 @@ func TestAPushGoesOnOrStartsAgain(t *testing.T) {
 	}
 }
 
+// startZstd has the shared coders make their channels outside any bubble, which would keep them to itself.
+func startZstd(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "zeros")
+	testkit.Must(t, os.WriteFile(file, make([]byte, 1000), 0o600))
+	frames, err := packed.NewCache(t.TempDir()).Open(file, 0, true)
+	testkit.Must(t, err)
+	_, err = io.ReadAll(packed.Unpack(frames, 1000))
+	testkit.Must(t, errors.Join(err, frames.Close()))
+}
+
 func TestPushesShareTheLimit(t *testing.T) {
+	startZstd(t)
 	withRig(t, func(t *testing.T, r *rig) {
-		r.stock(slipway.Artifacts{PushLimitMbps: 1}, "etcd", "runc", "kubelet")
+		// So many that each gets less than slowestLine.
+		r.stock(slipway.Artifacts{}, "etcd", "runc", "kubelet", "ctr", "bridge", "loopback", "portmap", "coredns")
+		r.SetPushLimit(1)
 		began := time.Now()
 		var pushers sync.WaitGroup
 		for i := range r.order.Programs {
@@ -210,8 +225,49 @@ func TestPushesShareTheLimit(t *testing.T) {
 		}
 		pushers.Wait()
 		// The clock is fake.
-		if megabits := 3 * sampleSize * 8 / 1e6 / time.Since(began).Seconds(); megabits < 0.98 || megabits > 1.02 {
+		if megabits := 8 * sampleSize * 8 / 1e6 / time.Since(began).Seconds(); megabits < 0.98 || megabits > 1.02 {
 			t.Errorf("sent %.2f Mbit/s", megabits)
+		}
+	})
+}
+
+func TestANewLimitReachesAPushUnderWay(t *testing.T) {
+	startZstd(t)
+	withRig(t, func(t *testing.T, r *rig) {
+		r.stock(slipway.Artifacts{}, "etcd")
+		r.SetPushLimit(1)
+		began := time.Now()
+		time.AfterFunc(5*time.Second, func() { r.SetPushLimit(0) })
+		testkit.Must(t, r.deliver())
+		// The clock is fake.
+		if took := time.Since(began); took < 5*time.Second || took > 6*time.Second {
+			t.Errorf("the push took %s", took)
+		}
+	})
+}
+
+// trickler takes a byte just before it would count as stalled.
+type trickler struct{ agent }
+
+func (trickler) Send(_ context.Context, _ agentapi.Program, _ int64, frames io.Reader) error {
+	for range 100 {
+		if _, err := frames.Read(make([]byte, 1)); err != nil {
+			return err
+		}
+		time.Sleep(stallTimeout - time.Second)
+	}
+	return nil
+}
+
+func TestATricklingPushEnds(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.set("a")
+		p := parcel{file: filepath.Join(t.TempDir(), "program"), size: sampleSize}
+		testkit.Must(t, os.WriteFile(p.file, make([]byte, p.size), 0o600))
+		l, a, err := r.connected("a")
+		testkit.Must(t, err)
+		if err := l.send(t.Context(), trickler{a}, p, 0); !errors.Is(err, errSlow) {
+			t.Errorf("send gave %v", err)
 		}
 	})
 }
@@ -257,6 +313,50 @@ func TestANodeRestsFromASilentMirror(t *testing.T) {
 				t.Errorf("delivery %d: %d pulls, and the notes %q", i, len(r.pulls), r.notes)
 			}
 			time.Sleep(mirrorRest / 2)
+		}
+	})
+}
+
+func TestALateRetryIsStillPushed(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.stock(slipway.Artifacts{Delivery: slipway.DeliveryPull}, "etcd")
+		r.mirror = func(agentapi.Pull) error { return errors.New("not found") }
+		testkit.WantError(t, r.deliver(), "the controller will send it")
+		time.Sleep(2 * mirrorRest)
+		testkit.Must(t, r.deliver())
+	})
+}
+
+func TestTheFleetRestsFromASilentMirror(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.stock(slipway.Artifacts{Delivery: slipway.DeliveryPull}, "etcd", "runc", "kubelet", "coredns")
+		nodes := strings.Fields("a b c d e f g h spared trial")
+		r.set(nodes...)
+		r.mirror = func(agentapi.Pull) error {
+			time.Sleep(slowFailure)
+			return errors.New("timed out")
+		}
+		for _, r.order.Address = range nodes[:outageWitnesses] {
+			testkit.WantError(t, r.deliver(), "timed out")
+		}
+		all := r.order.Programs
+		r.order.Address, r.order.Programs = "spared", all[:1]
+		testkit.Must(t, r.deliver())
+		if want := []string{"the controller sends etcd in the mirror's place: it failed 8 nodes in a row: timed out"}; !slices.Equal(r.notes, want) {
+			t.Errorf("noted %q", r.notes)
+		}
+
+		time.Sleep(outageTrial)
+		r.mirror = func(agentapi.Pull) error {
+			if trial := len(r.pulls) == outageWitnesses+1; trial != (r.outage.bars(r.order.Cluster.Artifacts) != nil) {
+				t.Errorf("pull %d: others are to be barred during the trial, and only then", len(r.pulls))
+			}
+			return nil
+		}
+		r.order.Address, r.order.Programs = "trial", all[1:]
+		testkit.Must(t, r.deliver())
+		if len(r.pulls) != outageWitnesses+3 || len(r.offsets) != 1 {
+			t.Errorf("%d pulls and %d pushes", len(r.pulls), len(r.offsets))
 		}
 	})
 }

@@ -18,6 +18,7 @@ import (
 
 const (
 	// mirrorRest is how long a node is not sent to the mirror again for a file that it failed to get.
+	// It counts from the next try, however long that has to wait.
 	mirrorRest = 5 * time.Minute
 	// A pull that takes slowFailure to fail keeps its node from every file.
 	slowFailure = 5 * time.Second
@@ -33,8 +34,9 @@ type mirrorFailures struct {
 }
 
 type mirrorFailure struct {
-	at  time.Time
-	err error
+	// until is zero before the next try.
+	until time.Time
+	err   error
 }
 
 func (m *mirrorFailures) add(under slipway.Artifacts, url string, err error) {
@@ -43,18 +45,26 @@ func (m *mirrorFailures) add(under slipway.Artifacts, url string, err error) {
 	if m.latest == nil || m.under != under {
 		m.under, m.latest = under, map[string]mirrorFailure{}
 	}
-	m.latest[url] = mirrorFailure{time.Now(), err}
+	m.latest[url] = mirrorFailure{err: err}
 }
 
-func (m *mirrorFailures) recent(under slipway.Artifacts, url string) error {
+func (m *mirrorFailures) recent(under slipway.Artifacts, url string) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, key := range []string{url, everyFile} {
-		if failure, found := m.latest[key]; found && m.under == under && time.Since(failure.at) < mirrorRest {
-			return failure.err
+	for _, key := range []string{everyFile, url} {
+		failure, found := m.latest[key]
+		if !found || m.under != under {
+			continue
+		}
+		if failure.until.IsZero() {
+			failure.until = time.Now().Add(mirrorRest)
+			m.latest[key] = failure
+		}
+		if time.Now().Before(failure.until) {
+			err = failure.err
 		}
 	}
-	return nil
+	return err
 }
 
 // pull has the node download programs itself, and returns those that are left for the controller to send.
@@ -68,7 +78,11 @@ func (l *link) pull(ctx context.Context, c *slipway.Cluster, parcels []parcel, n
 		return nil, err
 	}
 	for _, pull := range pulls {
-		if failure := l.bulk.mirror.recent(c.Artifacts, pull.URL); failure != nil {
+		failure := l.bulk.mirror.recent(c.Artifacts, pull.URL)
+		if failure == nil {
+			failure = l.fleet.outage.bars(c.Artifacts)
+		}
+		if failure != nil {
 			note(fmt.Sprintf("the controller sends %s in the mirror's place: %v", names(pull), failure))
 		} else if err := l.pullFile(ctx, c.Artifacts, pull); err != nil {
 			return nil, err
@@ -81,11 +95,16 @@ func (l *link) pullFile(ctx context.Context, from slipway.Artifacts, pull agenta
 	return node{l.fleet, l.target.Address}.call(func(a agent) error {
 		began := time.Now()
 		err := a.Pull(ctx, pull)
-		if err == nil || ctx.Err() != nil || a.Err() != nil || errors.Is(err, agentclient.ErrSuperseded) || errors.Is(err, agentclient.ErrForeign) {
+		if err == nil {
+			l.fleet.outage.end()
+			return nil
+		}
+		if ctx.Err() != nil || a.Err() != nil || errors.Is(err, agentclient.ErrSuperseded) || errors.Is(err, agentclient.ErrForeign) {
 			return err
 		}
 		if time.Since(began) >= slowFailure {
 			l.bulk.mirror.add(from, everyFile, err)
+			l.fleet.outage.add(from, l.target.Address, err)
 		}
 		l.bulk.mirror.add(from, pull.URL, err)
 		return fmt.Errorf("%s could not pull %s, so the controller will send it: %w", l.target.Address, names(pull), err)

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/packed"
 )
 
@@ -18,13 +17,18 @@ const (
 	stallTimeout = 30 * time.Second
 	// finishTimeout is how long a node has to write a program to its disk once it has been sent.
 	finishTimeout = 2 * time.Minute
+	// A transfer may take slowStart, and a second for every slowestLine bytes, beside its waits for the limit.
+	slowStart, slowestLine = time.Minute, 32 << 10
 	// maxPushes also bounds those that stand in for a mirror, of which the plan knows nothing.
 	maxPushes = 64
 	// A limited transfer takes a hundredth of a second's allowance at a time, within these bounds.
 	leastShare, largestShare = 16 << 10, 128 << 10
 )
 
-var errStalled = fmt.Errorf("the transfer made no progress for %s: check the network and the machine's disk", stallTimeout)
+var (
+	errStalled = fmt.Errorf("the transfer made no progress for %s: check the network and the machine's disk", stallTimeout)
+	errSlow    = fmt.Errorf("the transfer was slower than %d KiB/s: check the network and the machine's disk", slowestLine>>10)
+)
 
 // uplink is what all pushes share.
 type uplink struct {
@@ -37,19 +41,18 @@ func newUplink() uplink {
 	return uplink{places: make(lock, maxPushes), limiter: rate.NewLimiter(rate.Inf, largestShare)}
 }
 
-// limit also applies to the pushes that are under way.
-func (u uplink) limit(megabits int) {
+// SetPushLimit caps the megabits a second of all pushes together, those under way included. Zero lifts the cap.
+func (f *Fleet) SetPushLimit(megabits int) {
 	limit := rate.Inf
 	if megabits > 0 {
 		limit = rate.Limit(megabits) * 1e6 / 8
 	}
-	u.limiter.SetLimit(limit)
+	f.uplink.limiter.SetLimit(limit)
 }
 
 // push sends programs over the node's second connection.
-func (l *link) push(ctx context.Context, from slipway.Artifacts, parcels []parcel, note func(string)) error {
+func (l *link) push(ctx context.Context, parcels []parcel, note func(string)) error {
 	up := l.fleet.uplink
-	up.limit(from.PushLimitMbps)
 	if err := up.places.take(ctx); err != nil {
 		return err
 	}
@@ -69,11 +72,11 @@ func (l *link) push(ctx context.Context, from slipway.Artifacts, parcels []parce
 		if offset > 0 {
 			note(fmt.Sprintf("%s goes on at %d of %d MiB", p.Name, offset>>20, p.size>>20))
 		}
-		err := l.send(ctx, a, p, offset, from.PushLimitMbps > 0)
+		err := l.send(ctx, a, p, offset)
 		if err != nil && offset > 0 {
 			if left, lookErr := a.Arrived(ctx); lookErr == nil && left[p.Path()] == 0 {
 				note(fmt.Sprintf("%s starts again: %v", p.Name, err))
-				err = l.send(ctx, a, p, 0, from.PushLimitMbps > 0)
+				err = l.send(ctx, a, p, 0)
 			}
 		}
 		if err != nil {
@@ -83,14 +86,16 @@ func (l *link) push(ctx context.Context, from slipway.Artifacts, parcels []parce
 	return nil
 }
 
-func (l *link) send(ctx context.Context, a agent, p parcel, offset int64, scarce bool) error {
-	frames, err := l.fleet.options.Artifacts.Packed.Open(p.file, offset, scarce)
+func (l *link) send(ctx context.Context, a agent, p parcel, offset int64) error {
+	limiter := l.fleet.uplink.limiter
+	frames, err := l.fleet.options.Artifacts.Packed.Open(p.file, offset, limiter.Limit() != rate.Inf)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	content := &paced{ctx: ctx, frames: frames, limiter: l.fleet.uplink.limiter}
+	content := &paced{ctx: ctx, cancel: cancel, frames: frames, limiter: limiter}
+	content.deadline = time.Now().Add(slowStart + time.Duration(p.size/slowestLine)*time.Second)
 	content.watchdog = time.AfterFunc(stallTimeout, func() {
 		cancel(errStalled)
 		// The next try gets a new connection.
@@ -108,17 +113,22 @@ func (l *link) send(ctx context.Context, a agent, p parcel, offset int64, scarce
 // paced keeps to the uplink's limit, and puts off a watchdog for as long as it is read.
 type paced struct {
 	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	limiter  *rate.Limiter
 	watchdog *time.Timer
 
 	// mu is needed because a read may outlast the call that was given the reader.
-	mu     sync.Mutex
-	frames io.ReadCloser
+	mu       sync.Mutex
+	frames   io.ReadCloser
+	deadline time.Time
 }
 
 func (p *paced) Read(buffer []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if time.Now().After(p.deadline) {
+		p.cancel(errSlow)
+	}
 	if err := p.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -131,7 +141,10 @@ func (p *paced) Read(buffer []byte) (int, error) {
 		return n, err
 	}
 	defer p.watchdog.Reset(stallTimeout)
-	return n, p.limiter.WaitN(p.ctx, n)
+	began := time.Now()
+	err = p.limiter.WaitN(p.ctx, n)
+	p.deadline = p.deadline.Add(time.Since(began))
+	return n, err
 }
 
 // close needs the context to have ended.
