@@ -237,7 +237,7 @@ var mutants = []mutant{
 		{"op/decide.go", "p.Operations = nil", ""},
 	}},
 	{"Unmanaged node or component", obeys, "drift", 168, []edit{
-		{"op/rollout/rollout.go", "case r.management(n) == slipway.Unmanaged:", "case false:"},
+		{"op/rollout/rollout.go", "case r.management(n) == slipway.Unmanaged && !n.Resting:", "case false:"},
 	}},
 	{"a dead node is reported", notHeldUp, "drift", 6, []edit{
 		{"op/foundation/foundation.go", "p.Add(connect(n))", ""},

@@ -68,8 +68,8 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 			r.describe(s)
 		}
 		switch {
-		case r.management(n) == slipway.Unmanaged:
-		case n.Report() != nil:
+		case r.management(n) == slipway.Unmanaged && !n.Resting:
+		case n.Report() != nil && !n.Resting:
 			slots = append(slots, s)
 			if s.behind() {
 				behind = append(behind, s)
@@ -205,7 +205,7 @@ type turn struct {
 }
 
 // takeTurns decides which of the nodes that are behind may move now. Lost nodes stopped answering
-// in mid-move, perhaps because of it, and keep their place.
+// in mid-move, perhaps because of it, or were told to reboot then. They keep their place.
 func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]turn {
 	slices.SortStableFunc(behind, func(a, b *slot) int { return cmp.Compare(r.rank(a), r.rank(b)) })
 	moved := r.calmMoved
@@ -219,6 +219,9 @@ func (r *rollout) takeTurns(slots, behind []*slot, lost []*plan.Node) map[*slot]
 	ahead, taken, alone := "", len(lost), false
 	for _, n := range lost {
 		ahead = fmt.Sprintf("%s, which stopped answering during its update (`ckecli retry` goes on without it)", n.Name())
+		if n.Resting {
+			ahead = n.Name() + " to return from its reboot, and finish its update"
+		}
 		alone = alone || n.ControlPlane
 	}
 	// Just after a start, whichever node answered first would otherwise jump the queue.
