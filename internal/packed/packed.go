@@ -57,7 +57,7 @@ func encode(buffer, plain []byte, c codec) []byte {
 		frame = encoder().EncodeAll(plain, buffer[:headerSize])
 	}
 	if len(frame)-headerSize >= len(plain) {
-		frame, c = append(buffer[:headerSize], plain...), stored
+		frame, c = buffer[:headerSize+copy(buffer[headerSize:], plain)], stored
 	}
 	binary.BigEndian.PutUint32(frame, uint32(c)<<24|uint32(len(frame)-headerSize))
 	return frame
