@@ -158,7 +158,7 @@ func TestOnARealHost(t *testing.T) {
 	if !c.Report().Claimed {
 		t.Error("an unfinished Reset gave up the claim")
 	}
-	h.shell("umount " + pushedDir + "/" + service.Digest(make([]byte, 1<<20)))
+	h.shell("umount " + pushedDir + "/mounted")
 	testkit.Must(t, c.Reset(ctx))
 	left := h.shell(`cat /data/file; ls /small /run/netns /var/lib/containerd | grep -v ':$' | grep .; pgrep -fa ' [17]d$' || true
 		systemctl list-units --all --no-legend 'cke-*'; find /etc /opt /var/lib -name '*cke-*' -o -name slipway -o -name kubelet`)
