@@ -1,9 +1,9 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -19,6 +19,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentclient"
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
+	"github.com/slipway-k8s/slipway/internal/packed"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -205,8 +206,30 @@ func (n *testNode) stamps() map[string]stamp {
 func push(t *testing.T, c *agentclient.Client, name string, content []byte) service.Program {
 	t.Helper()
 	p := service.Program{Name: name, Version: "1", Digest: service.Digest(content)}
-	testkit.Must(t, c.Push(t.Context(), name, p.Digest, int64(len(content)), bytes.NewReader(content)))
+	testkit.Must(t, sendAs(t, c, described(name, content), content))
+	_, err := c.Look(t.Context())
+	testkit.Must(t, err)
 	return p
+}
+
+func described(name string, content []byte) agentapi.Program {
+	return agentapi.Program{Name: name, Digest: service.Digest(content), Size: int64(len(content))}
+}
+
+// sendAs sends content, whether or not p describes it.
+func sendAs(t *testing.T, c *agentclient.Client, p agentapi.Program, content []byte) error {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "program")
+	testkit.Must(t, os.WriteFile(file, content, 0o600))
+	return c.Send(t.Context(), p, 0, framesOf(t, file, 0))
+}
+
+func framesOf(t *testing.T, file string, offset int64) io.Reader {
+	t.Helper()
+	frames, err := packed.NewCache(t.TempDir()).Open(file, offset, false)
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = frames.Close() })
+	return frames
 }
 
 func probed(t *testing.T, c *agentclient.Client, name service.Name) service.Status {

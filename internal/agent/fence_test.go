@@ -22,7 +22,7 @@ func (n *testNode) refusesChanges(c *agentclient.Client, spec service.Spec, refu
 	_, keysErr := c.NewKeys(ctx, []string{"/etc/pki/x"})
 	for call, err := range map[string]error{
 		"Claim":    c.Claim(ctx, ""),
-		"Push":     c.Push(ctx, "x", service.Digest([]byte("x")), 1, strings.NewReader("x")),
+		"Send":     sendAs(n.t, c, described("x", []byte("x")), []byte("x")),
 		"NewKeys":  keysErr,
 		"Ensure":   c.Ensure(ctx, agentapi.Ensure{Spec: spec, Restart: true}),
 		"Confirm":  c.Confirm(ctx, spec.Name, spec.Hashes().Restart),

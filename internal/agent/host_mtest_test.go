@@ -137,7 +137,7 @@ func TestOnARealHost(t *testing.T) {
 	}
 
 	h.shell("mkdir /small; mount -t tmpfs -o size=64k small /small; mount --bind /small " + incomingDir)
-	testkit.WantError(t, c.Push(ctx, "big", service.Digest(make([]byte, 1<<20)), 1<<20, strings.NewReader(string(make([]byte, 1<<20)))), "no space left")
+	testkit.WantError(t, sendAs(t, c, described("big", make([]byte, 1<<20)), make([]byte, 1<<20)), "no space left")
 	h.shell(`test -z "$(ls -A /small)"; touch /small/mine; umount ` + incomingDir + `; mkdir ` + pushedDir + `/mounted; mount --bind /small ` + pushedDir + `/mounted`)
 
 	// The runtime leaves behind a shim, a process in kubelet's cgroup, a mounted volume and a network namespace.

@@ -40,12 +40,7 @@ func newBigProgram(t *testing.T) bigProgram {
 	return p
 }
 
-func (p bigProgram) frames(offset int64) io.Reader {
-	frames, err := packed.NewCache(p.t.TempDir()).Open(p.file, offset, false)
-	testkit.Must(p.t, err)
-	p.t.Cleanup(func() { _ = frames.Close() })
-	return frames
-}
+func (p bigProgram) frames(offset int64) io.Reader { return framesOf(p.t, p.file, offset) }
 
 // hang sends a chunk and a half, and the rest at release.
 func (p bigProgram) hang(n *testNode, c *agentclient.Client) (release func() error) {

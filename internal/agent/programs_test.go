@@ -1,11 +1,10 @@
 package agent
 
 import (
-	"bytes"
+	"crypto/rand"
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,11 +15,13 @@ import (
 
 func TestABadPushLeavesNoProgram(t *testing.T) {
 	n := newTestNode(t)
-	c, digest := n.claimed(), service.Digest([]byte("right"))
-	testkit.WantError(t, c.Push(t.Context(), "x", digest, 5, strings.NewReader("wrong")), "has the digest")
-	testkit.WantError(t, c.Push(t.Context(), "x", digest, 5, strings.NewReader("ri")), "2 of 5 bytes")
-	// More than a stream's window, so the refusal has to interrupt the sender.
-	testkit.WantError(t, c.Push(t.Context(), "../x", digest, 20<<20, bytes.NewReader(make([]byte, 20<<20))), "is not a name")
+	c, right := n.claimed(), described("x", []byte("right"))
+	testkit.WantError(t, sendAs(t, c, right, []byte("wrong")), "has the digest")
+	testkit.WantError(t, sendAs(t, c, right, []byte("ri")), "is damaged")
+	// More than a stream's window even when packed, so the refusal has to interrupt the sender.
+	noise := make([]byte, 20<<20)
+	_, _ = rand.Read(noise)
+	testkit.WantError(t, sendAs(t, c, described("../x", noise), noise), "is not a name")
 	if left, _ := n.list(pushedDir); len(left) > 0 {
 		t.Error(left)
 	}
@@ -56,7 +57,7 @@ func TestAProgramCountsOnlyOnceItsFoldersAreSynced(t *testing.T) {
 	n := newTestNode(t)
 	c, p := n.claimed(), service.Program{Name: "tool", Digest: service.Digest([]byte("a tool"))}
 	n.programsUnsyncable.Store(true)
-	testkit.WantError(t, c.Push(t.Context(), p.Name, p.Digest, 6, strings.NewReader("a tool")), "input/output error")
+	testkit.WantError(t, sendAs(t, c, described(p.Name, []byte("a tool")), []byte("a tool")), "input/output error")
 	if n.exists(p.Path()) {
 		t.Error("the file stayed")
 	}

@@ -95,7 +95,7 @@ func (a *agent) handle(ctx context.Context, stream net.Conn) {
 
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	if request.Call != agentwire.Push && request.Call != agentwire.Send && request.Call != agentwire.KeepStoreCopy && request.Call != agentwire.StageEtcd {
+	if request.Call != agentwire.Send && request.Call != agentwire.KeepStoreCopy && request.Call != agentwire.StageEtcd {
 		go func() {
 			_, _ = stream.Read(make([]byte, 1)) // Returns when the caller hangs up.
 			abandon()
@@ -135,8 +135,6 @@ func (a *agent) perform(ctx context.Context, request agentwire.Request, body net
 	switch request.Call {
 	case agentwire.Claim:
 		return a.fence.claim(ctx, request.CRISocket)
-	case agentwire.Push:
-		return a.receiveProgram(ctx, request.Program, 0, impatientReader{body})
 	case agentwire.Look:
 		return nil
 	case agentwire.KeepStoreCopy:

@@ -9,8 +9,13 @@ import (
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 )
 
-// slowestMirror, in bytes a second, sets the deadline of a Pull.
-const slowestMirror = 256 << 10
+// The least bytes a second that deadlines allow for.
+const (
+	// SlowestLine is for what the controller sends to a node.
+	SlowestLine = 32 << 10
+	// slowestMirror is for a Pull.
+	slowestMirror = 256 << 10
+)
 
 // Arrived says how many bytes the node has of each program whose transfer was cut off, by the program's path.
 func (c *Client) Arrived(ctx context.Context) (map[string]int64, error) {
@@ -24,7 +29,8 @@ func SendTimeout(size int64) time.Duration {
 	return quickCall + time.Duration(size>>10)*time.Second
 }
 
-// Send is Push for the packed frames of a program from an offset on. A Report shows the program after the next Look.
+// Send stores a program on a claimed node, if it has its size and digest. The packed frames are those from an offset on.
+// A Report shows the program after the next Look.
 func (c *Client) Send(ctx context.Context, program agentapi.Program, offset int64, frames io.Reader) error {
 	_, err := c.call(ctx, agentwire.Request{
 		Call:    agentwire.Send,

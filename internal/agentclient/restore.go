@@ -35,7 +35,7 @@ func (c *Client) FetchEtcdFolder(ctx context.Context, volume, kept, dir string) 
 // StageEtcdFolder leaves a data folder on a claimed node, for the restore with that revision. The archive is from etcdfolder.Pack.
 func (c *Client) StageEtcdFolder(ctx context.Context, volume string, revision, size int64, archive io.Reader) error {
 	_, err := c.call(ctx, agentwire.Request{
-		Call: agentwire.StageEtcd, Timeout: resetCall + time.Duration(size/slowestLine)*time.Second,
+		Call: agentwire.StageEtcd, Timeout: resetCall + time.Duration(size/SlowestLine)*time.Second,
 		Restore: agentapi.Restore{Volume: volume, Revision: revision}, Size: size,
 	}, archive)
 	return err

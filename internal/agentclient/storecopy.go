@@ -11,7 +11,7 @@ import (
 // KeepStoreCopy puts a sealed copy of the store on a claimed node, unless the one there is later.
 func (c *Client) KeepStoreCopy(ctx context.Context, sealed []byte) error {
 	_, err := c.call(ctx, agentwire.Request{
-		Call: agentwire.KeepStoreCopy, Timeout: quickCall + time.Duration(len(sealed)/slowestLine)*time.Second, Size: int64(len(sealed)),
+		Call: agentwire.KeepStoreCopy, Timeout: quickCall + time.Duration(len(sealed)/SlowestLine)*time.Second, Size: int64(len(sealed)),
 	}, bytes.NewReader(sealed))
 	return err
 }

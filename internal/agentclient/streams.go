@@ -9,24 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 )
-
-// slowestLine, in bytes a second, sets the deadline of a Push.
-const slowestLine = 32 << 10
-
-// Push stores a program on a claimed node, if content has the given size and hex SHA-256.
-// Another Client of the same node shows it after its next Probe, or when its watch next looks.
-func (c *Client) Push(ctx context.Context, name, digest string, size int64, content io.Reader) error {
-	_, err := c.call(ctx, agentwire.Request{
-		Call:    agentwire.Push,
-		Timeout: quickCall + time.Duration(size/slowestLine)*time.Second,
-		Program: agentapi.Program{Name: name, Digest: digest, Size: size},
-		Size:    size,
-	}, content)
-	return err
-}
 
 // untilEOF is the size of a body that tells its own end.
 const untilEOF = math.MaxInt64

@@ -28,8 +28,6 @@ type Call string
 const (
 	// Hello comes first and once. If Request.Watch is set, an Answer follows on its stream for each change.
 	Hello Call = "hello"
-	// Push is followed by the program's content.
-	Push Call = "push"
 	// Send is followed by the program's packed frames, from Request.Offset on. Its Answer has no Snapshot.
 	Send Call = "send"
 	// Pull has the node download programs. Its Answer has no Snapshot.

@@ -209,7 +209,7 @@ func startZstd(t *testing.T) {
 func TestPushesShareTheLimit(t *testing.T) {
 	startZstd(t)
 	withRig(t, func(t *testing.T, r *rig) {
-		// So many that each gets less than slowestLine.
+		// So many that each gets less than agentclient.SlowestLine.
 		r.stock(slipway.Artifacts{}, "etcd", "runc", "kubelet", "ctr", "bridge", "loopback", "portmap", "coredns")
 		r.SetPushLimit(1)
 		began := time.Now()

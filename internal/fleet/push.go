@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/slipway-k8s/slipway/internal/agentclient"
 	"github.com/slipway-k8s/slipway/internal/packed"
 )
 
@@ -17,8 +18,8 @@ const (
 	stallTimeout = 30 * time.Second
 	// finishTimeout is how long a node has to write a program to its disk once it has been sent.
 	finishTimeout = 2 * time.Minute
-	// A transfer may take slowStart, and a second for every slowestLine bytes, beside its waits for the limit.
-	slowStart, slowestLine = time.Minute, 32 << 10
+	// A transfer may take slowStart, and a second for every agentclient.SlowestLine bytes, beside its waits for the limit.
+	slowStart = time.Minute
 	// maxPushes also bounds those that stand in for a mirror, of which the plan knows nothing.
 	maxPushes = 64
 	// A limited transfer takes a hundredth of a second's allowance at a time, within these bounds.
@@ -27,7 +28,7 @@ const (
 
 var (
 	errStalled = fmt.Errorf("the transfer made no progress for %s: check the network and the machine's disk", stallTimeout)
-	errSlow    = fmt.Errorf("the transfer was slower than %d KiB/s: check the network and the machine's disk", slowestLine>>10)
+	errSlow    = fmt.Errorf("the transfer was slower than %d KiB/s: check the network and the machine's disk", agentclient.SlowestLine>>10)
 )
 
 // uplink is what all pushes share.
@@ -95,7 +96,7 @@ func (l *link) send(ctx context.Context, a agent, p parcel, offset int64) error 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	content := &paced{ctx: ctx, cancel: cancel, frames: frames, limiter: limiter}
-	content.deadline = time.Now().Add(slowStart + time.Duration(p.size/slowestLine)*time.Second)
+	content.deadline = time.Now().Add(slowStart + time.Duration(p.size/agentclient.SlowestLine)*time.Second)
 	content.watchdog = time.AfterFunc(stallTimeout, func() {
 		cancel(errStalled)
 		// The next try gets a new connection.

@@ -3,7 +3,6 @@ package localproxy
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 
 	"github.com/slipway-k8s/slipway"
@@ -84,22 +83,23 @@ func (p programs) Fetch(ctx context.Context, from slipway.Artifacts, program rel
 
 func (p programs) Deliver(ctx context.Context, order delivery.Order, _ func(string)) error {
 	for _, program := range order.Programs {
-		if err := p.push(ctx, order.Cluster.Artifacts, program); err != nil {
+		if err := p.send(ctx, order.Cluster.Artifacts, program); err != nil {
 			return err
 		}
 	}
-	return nil
+	_, err := p.host.Look(ctx) // The report has to list them.
+	return err
 }
 
-func (p programs) push(ctx context.Context, from slipway.Artifacts, program delivery.Pinned) error {
+func (p programs) send(ctx context.Context, from slipway.Artifacts, program delivery.Pinned) error {
 	file, err := p.cache.Fetch(ctx, delivery.Source(from), program.Program, program.Digest)
 	if err != nil {
 		return err
 	}
-	content, err := os.Open(file.Path)
+	frames, err := p.cache.Packed.Open(file.Path, 0, false)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = content.Close() }()
-	return p.host.Push(ctx, program.Name, file.Digest, file.Size, content)
+	defer func() { _ = frames.Close() }()
+	return p.host.Send(ctx, agentapi.Program{Name: program.Name, Digest: file.Digest, Size: file.Size}, 0, frames)
 }
