@@ -23,7 +23,12 @@ type Pinned struct {
 }
 
 // Path is where a node keeps the program.
-func (p Pinned) Path() string { return service.Program{Name: p.Name, Digest: p.Digest}.Path() }
+func (p Pinned) Path() string { return p.onNode().Path() }
+
+// IsAmong reports whether its Path is one of the paths.
+func (p Pinned) IsAmong(paths []string) bool { return p.onNode().IsAmong(paths) }
+
+func (p Pinned) onNode() service.Program { return service.Program{Name: p.Name, Digest: p.Digest} }
 
 // Source is where the cluster file has programs come from.
 func Source(a slipway.Artifacts) artifact.Source {

@@ -65,7 +65,7 @@ func (f *Fleet) Deliver(ctx context.Context, order delivery.Order, note func(str
 	}
 	var lacking []parcel
 	for _, p := range programs {
-		if slices.Contains(lasting.Report().Programs, p.Path()) {
+		if p.IsAmong(lasting.Report().Programs) {
 			continue
 		}
 		file, err := f.options.Artifacts.Fetch(ctx, delivery.Source(order.Cluster.Artifacts), p.Program, p.Digest)
@@ -98,7 +98,7 @@ func (l *link) stillLacking(ctx context.Context, parcels []parcel) (lacking []pa
 	err = node{l.fleet, l.target.Address}.call(func(a agent) error {
 		report, err := a.Look(ctx)
 		if err == nil {
-			lacking = slices.DeleteFunc(parcels, func(p parcel) bool { return slices.Contains(report.Programs, p.Path()) })
+			lacking = slices.DeleteFunc(parcels, func(p parcel) bool { return p.IsAmong(report.Programs) })
 		}
 		return err
 	})
