@@ -12,8 +12,7 @@ const bulkIdle = 5 * time.Second
 // bulk is a node's second connection, which keeps big transfers from delaying requests and tunnels.
 type bulk struct {
 	// turns holds a lock for each program, by path.
-	turns  *sync.Map
-	mirror *mirrorFailures
+	turns *sync.Map
 
 	// lock guards the rest, and is held while dialling.
 	lock   lock
@@ -24,7 +23,7 @@ type bulk struct {
 }
 
 func newBulk() bulk {
-	return bulk{turns: new(sync.Map), mirror: new(mirrorFailures), lock: newLock()}
+	return bulk{turns: new(sync.Map), lock: newLock()}
 }
 
 func (b *bulk) turn(path string) lock {

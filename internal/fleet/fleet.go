@@ -40,11 +40,11 @@ type Options struct {
 
 // A Fleet is the connections to a cluster's nodes. It implements plan.Nodes and plan.Programs.
 type Fleet struct {
-	options Options
-	connect connectFunc
-	uplink  uplink
-	direct  directMemo
-	outage  mirrorOutage
+	options        Options
+	connect        connectFunc
+	uplink         uplink
+	direct         directMemo
+	mirrorFailures mirrorFailures
 	// Nodes that failed their last try wait at a gate of their own, so that the others never queue behind them.
 	firstTries, retries wait.Gate
 	workers             sync.WaitGroup

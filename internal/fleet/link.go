@@ -64,6 +64,7 @@ func (f *Fleet) startLink(target ssh.Target) *link {
 // stop needs the fleet's mutex held.
 func (l *link) stop() {
 	l.cancel()
+	l.fleet.mirrorFailures.forget(l.target.Address)
 	l.setState(observed.Node{Unknown: "no longer a node"})
 }
 

@@ -348,7 +348,7 @@ func TestTheFleetRestsFromASilentMirror(t *testing.T) {
 
 		time.Sleep(outageTrial)
 		r.mirror = func(agentapi.Pull) error {
-			if trial := len(r.pulls) == outageWitnesses+1; trial != (r.outage.bars(r.order.Cluster.Artifacts) != nil) {
+			if trial := len(r.pulls) == outageWitnesses+1; trial != (r.mirrorFailures.bars(r.order.Cluster.Artifacts, "spared", "any") != nil) {
 				t.Errorf("pull %d: others are to be barred during the trial, and only then", len(r.pulls))
 			}
 			return nil

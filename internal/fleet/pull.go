@@ -16,57 +16,6 @@ import (
 	"github.com/slipway-k8s/slipway/internal/noproxy"
 )
 
-const (
-	// mirrorRest is how long a node is not sent to the mirror again for a file that it failed to get.
-	// It counts from the next try, however long that has to wait.
-	mirrorRest = 5 * time.Minute
-	// A pull that takes slowFailure to fail keeps its node from every file.
-	slowFailure = 5 * time.Second
-	everyFile   = ""
-)
-
-// mirrorFailures holds one node's, by URL.
-type mirrorFailures struct {
-	mu sync.Mutex
-	// under is the settings with which they came about.
-	under  slipway.Artifacts
-	latest map[string]mirrorFailure
-}
-
-type mirrorFailure struct {
-	// until is zero before the next try.
-	until time.Time
-	err   error
-}
-
-func (m *mirrorFailures) add(under slipway.Artifacts, url string, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.latest == nil || m.under != under {
-		m.under, m.latest = under, map[string]mirrorFailure{}
-	}
-	m.latest[url] = mirrorFailure{err: err}
-}
-
-func (m *mirrorFailures) recent(under slipway.Artifacts, url string) (err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, key := range []string{everyFile, url} {
-		failure, found := m.latest[key]
-		if !found || m.under != under {
-			continue
-		}
-		if failure.until.IsZero() {
-			failure.until = time.Now().Add(mirrorRest)
-			m.latest[key] = failure
-		}
-		if time.Now().Before(failure.until) {
-			err = failure.err
-		}
-	}
-	return err
-}
-
 // pull has the node download programs itself, and returns those that are left for the controller to send.
 // A new failure of the mirror is returned, so that it shows wherever failures do, and the next try does without the mirror.
 func (l *link) pull(ctx context.Context, c *slipway.Cluster, parcels []parcel, note func(string)) ([]parcel, error) {
@@ -78,11 +27,7 @@ func (l *link) pull(ctx context.Context, c *slipway.Cluster, parcels []parcel, n
 		return nil, err
 	}
 	for _, pull := range pulls {
-		failure := l.bulk.mirror.recent(c.Artifacts, pull.URL)
-		if failure == nil {
-			failure = l.fleet.outage.bars(c.Artifacts)
-		}
-		if failure != nil {
+		if failure := l.fleet.mirrorFailures.bars(c.Artifacts, l.target.Address, pull.URL); failure != nil {
 			note(fmt.Sprintf("the controller sends %s in the mirror's place: %v", names(pull), failure))
 		} else if err := l.pullFile(ctx, c.Artifacts, pull); err != nil {
 			return nil, err
@@ -96,17 +41,13 @@ func (l *link) pullFile(ctx context.Context, from slipway.Artifacts, pull agenta
 		began := time.Now()
 		err := a.Pull(ctx, pull)
 		if err == nil {
-			l.fleet.outage.end()
+			l.fleet.mirrorFailures.endOutage()
 			return nil
 		}
 		if ctx.Err() != nil || a.Err() != nil || errors.Is(err, agentclient.ErrSuperseded) || errors.Is(err, agentclient.ErrForeign) {
 			return err
 		}
-		if time.Since(began) >= slowFailure {
-			l.bulk.mirror.add(from, everyFile, err)
-			l.fleet.outage.add(from, l.target.Address, err)
-		}
-		l.bulk.mirror.add(from, pull.URL, err)
+		l.fleet.mirrorFailures.add(from, l.target.Address, pull.URL, time.Since(began), err)
 		return fmt.Errorf("%s could not pull %s, so the controller will send it: %w", l.target.Address, names(pull), err)
 	})
 }
