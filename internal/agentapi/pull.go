@@ -1,6 +1,6 @@
 package agentapi
 
-import "net/url"
+import "github.com/slipway-k8s/slipway/internal/service"
 
 // Pull has a node download one file of a mirror, and keep the programs in it that have their digests.
 // It may hold passwords, which the node keeps only in memory.
@@ -10,11 +10,11 @@ type Pull struct {
 	Folder   string    `json:"folder,omitempty"`
 	Programs []Program `json:"programs"`
 	// CA holds PEM certificates to trust beside the host's own.
-	CA    string `json:"ca,omitempty"`
-	Login Login  `json:"login,omitzero"`
+	CA    string        `json:"ca,omitempty"`
+	Login service.Login `json:"login,omitzero"`
 
-	Proxy      string `json:"proxy,omitempty"`
-	ProxyLogin Login  `json:"proxy_login,omitzero"`
+	Proxy      string        `json:"proxy,omitempty"`
+	ProxyLogin service.Login `json:"proxy_login,omitzero"`
 	// NoProxy is as the variable NO_PROXY.
 	NoProxy string `json:"no_proxy,omitempty"`
 }
@@ -25,18 +25,4 @@ type Program struct {
 	// Digest is the hex SHA-256 of the Size plain bytes.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
-}
-
-// Login is for basic authentication.
-type Login struct {
-	Username string `json:"username"`
-	Password string `json:"password"`
-}
-
-// Userinfo is nil for the zero Login.
-func (l Login) Userinfo() *url.Userinfo {
-	if l == (Login{}) {
-		return nil
-	}
-	return url.UserPassword(l.Username, l.Password)
 }

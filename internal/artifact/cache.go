@@ -18,7 +18,6 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/packed"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -78,8 +77,8 @@ func NewCache(dir string, secrets Secrets) *Cache {
 	}
 }
 
-// Login unseals a credential. It is zero for an empty name.
-func (c *Cache) Login(ctx context.Context, credential string) (login agentapi.Login, err error) {
+// Login unseals a credential, and leaves out its salt. It is zero for an empty name.
+func (c *Cache) Login(ctx context.Context, credential string) (login service.Login, err error) {
 	if credential == "" {
 		return login, nil
 	}
@@ -94,7 +93,7 @@ func (c *Cache) Login(ctx context.Context, credential string) (login agentapi.Lo
 	if json.Unmarshal(stored, &unsealed) != nil {
 		return login, permanentf("the credential %s is damaged: store it again with `ckecli credential set`", credential)
 	}
-	return agentapi.Login{Username: unsealed.Username, Password: unsealed.Password}, nil
+	return service.Login{Username: unsealed.Username, Password: unsealed.Password}, nil
 }
 
 // Fetch returns p, downloading it if need be. If pinned is not empty, it is

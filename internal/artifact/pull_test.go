@@ -73,7 +73,7 @@ func TestPullTakesOnlyWhatIsWanted(t *testing.T) {
 	url, ca := privateMirror(t)
 	try := func(names ...string) (map[string]string, error) {
 		pull := pullOf(t, url, names...)
-		pull.CA, pull.Login = ca, agentapi.Login{Username: "ops", Password: "hunter2"}
+		pull.CA, pull.Login = ca, service.Login{Username: "ops", Password: "hunter2"}
 		// This mirror ignores ranges, so every program must come whole.
 		return pulled(t, pull, 5)
 	}
@@ -99,7 +99,7 @@ func TestPullGoesThroughTheProxy(t *testing.T) {
 	}))
 	defer proxy.Close()
 	pull := pullOf(t, "http://mirror.invalid", "kubelet")
-	pull.Proxy, pull.ProxyLogin = proxy.URL, agentapi.Login{Username: "ops", Password: "hunter2"}
+	pull.Proxy, pull.ProxyLogin = proxy.URL, service.Login{Username: "ops", Password: "hunter2"}
 	if got, err := pulled(t, pull, 0); err != nil || got["kubelet"] != "by proxy" {
 		t.Errorf("got %q, %v", got, err)
 	}

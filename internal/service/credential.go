@@ -19,6 +19,14 @@ type Login struct {
 	Salt string `json:"salt"`
 }
 
+// Userinfo is for basic authentication. It is nil for the zero Login.
+func (l Login) Userinfo() *url.Userinfo {
+	if l == (Login{}) {
+		return nil
+	}
+	return url.UserPassword(l.Username, l.Password)
+}
+
 // CredentialSecret stands for the operator's credential of that name.
 func CredentialSecret(name string) Secret { return Secret(credentialPrefix + name) }
 
