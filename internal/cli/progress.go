@@ -36,7 +36,8 @@ type progress struct {
 	// status is nil until a leader has answered.
 	status *slipway.ClusterStatus
 	shown  map[string]*shownDifference
-	done   int
+	// done counts the differences that were seen running before they left the plan.
+	done int
 	// movedAt is when a line was last due, and waits is the last explanation of a quiet spell.
 	movedAt time.Time
 	waits   string
@@ -97,8 +98,9 @@ func (p *progress) showEnded(now time.Time) {
 		switch {
 		case was.Service != "" && troubled[slot{was.Node, was.Service}]:
 			// A change that failed leaves the plan too, and its failure takes its place under another ID.
+		case p.crowd.workers[was.Node] && was.startedAt.IsZero():
+			p.crowd.unseen, p.movedAt = p.crowd.unseen+1, now
 		case p.crowd.workers[was.Node]:
-			// A fleet's statuses are too far apart to show each operation running.
 			p.done, p.movedAt = p.done+1, now
 		case !was.startedAt.IsZero():
 			p.showDone(was, now)
@@ -198,7 +200,7 @@ func (p *progress) tick(now time.Time) {
 	p.announceSlow(now)
 	summary := "looking at the cluster"
 	if p.status != nil {
-		summary = fmt.Sprintf("%d done, %s", p.done, tally(p.status.Plan))
+		summary = p.describeEnded() + ", " + tally(p.status.Plan)
 		p.showTally(summary, now)
 	}
 	p.console.setLive(fmt.Sprintf("[%s] %s", now.Sub(p.began).Round(time.Second), summary))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -21,8 +22,11 @@ type crowd struct {
 	workers map[string]bool
 	// complaints counts their failures by state. Only the first of each are shown, so that passing ones hide no lasting one.
 	complaints map[slipway.DifferenceState]int
-	talliedAt  time.Time
-	tallied    int
+	// unseen counts their differences that left the plan without being seen running.
+	// A fleet's statuses are too far apart to tell those that ran from those that were dropped.
+	unseen    int
+	talliedAt time.Time
+	tallied   int
 }
 
 func (c *crowd) follow(status *slipway.ClusterStatus) {
@@ -51,10 +55,18 @@ func (p *progress) mayComplain(d slipway.Difference) bool {
 	return n <= maxListed
 }
 
+// describeEnded is such as "3 done, 40 more no longer planned".
+func (p *progress) describeEnded() string {
+	if p.crowd.unseen == 0 {
+		return fmt.Sprintf("%d done", p.done)
+	}
+	return fmt.Sprintf("%d done, %d more no longer planned", p.done, p.crowd.unseen)
+}
+
 // showTally gives a line to all that the workers have done since the last.
 func (p *progress) showTally(summary string, now time.Time) {
-	if c := &p.crowd; len(c.workers) > 0 && p.done != c.tallied && now.Sub(c.talliedAt) >= tallyEvery {
-		c.talliedAt, c.tallied = now, p.done
+	if c := &p.crowd; len(c.workers) > 0 && p.done+c.unseen != c.tallied && now.Sub(c.talliedAt) >= tallyEvery {
+		c.talliedAt, c.tallied = now, p.done+c.unseen
 		p.console.line(markDoing, "%s", summary)
 	}
 }

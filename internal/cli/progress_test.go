@@ -46,9 +46,34 @@ func TestProgressOfAFleetStaysShort(t *testing.T) {
 	if lines := strings.Count(text, "\n"); lines > 100 {
 		t.Errorf("the progress has %d lines", lines)
 	}
-	for _, want := range []string{"update kubelet on node0 (5s)", "connect to node19", "only counted", " done, 100 failed, 100 running, "} {
+	for _, want := range []string{"update kubelet on node0 (5s)", "connect to node19", "only counted", " no longer planned, 100 failed, 100 running, "} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
+func TestOnlyWhatWasSeenRunningCountsAsDone(t *testing.T) {
+	var out strings.Builder
+	now := time.Now()
+	p := newProgress(newConsole(&out), now)
+	status := fleetInRollout(0)
+	for _, step := range []struct {
+		states []slipway.DifferenceState
+		want   string
+	}{
+		{[]slipway.DifferenceState{slipway.DifferenceWaiting, slipway.DifferenceReady, slipway.DifferenceFailed}, "0 done, 3 more no longer planned, nothing to do"},
+		{[]slipway.DifferenceState{slipway.DifferenceRunning, slipway.DifferenceDeferred}, "1 done, 4 more no longer planned, nothing to do"},
+	} {
+		for i, state := range step.states {
+			worker := status.Nodes[i+1].Address
+			status.Plan = append(status.Plan[:i], slipway.Difference{ID: worker, Node: worker, State: state})
+		}
+		p.update(&status, now)
+		p.update(&slipway.ClusterStatus{Nodes: status.Nodes}, now)
+		now = now.Add(tallyEvery)
+		if p.tick(now); !strings.Contains(out.String(), step.want) {
+			t.Errorf("no %q in:\n%s", step.want, &out)
 		}
 	}
 }
