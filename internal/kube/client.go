@@ -6,6 +6,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -230,24 +231,34 @@ func (c *Client) whyUnknown() string {
 
 // await waits until Observe is known and shown, which runs under the lock, is true.
 func (c *Client) await(ctx context.Context, shown func() bool) error {
+	unknown, done := "", false
+	err := c.awaitProgress(ctx, func() bool {
+		unknown = c.unknown
+		done = unknown == "" && shown()
+		return done || len(c.feeds) == 0
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", cmp.Or(unknown, "the watch does not show the change"), err)
+	case !done:
+		return errNoServer
+	}
+	return nil
+}
+
+// awaitProgress waits until reached, which runs under the lock, is true, whether or not Observe is known.
+func (c *Client) awaitProgress(ctx context.Context, reached func() bool) error {
 	for {
 		c.mu.Lock()
-		unknown, serverless, progress := c.unknown, len(c.feeds) == 0, c.progress
-		done := unknown == "" && shown()
+		done, progress := reached(), c.progress
 		c.mu.Unlock()
 		if done {
 			return nil
 		}
-		if serverless {
-			return errNoServer
-		}
 		select {
 		case <-progress:
 		case <-ctx.Done():
-			if unknown == "" {
-				unknown = "the watch does not show the change"
-			}
-			return fmt.Errorf("%s: %w", unknown, ctx.Err())
+			return ctx.Err()
 		}
 	}
 }

@@ -122,20 +122,3 @@ func (w *Watch) Await(ctx context.Context, resourceVersion string) error {
 	}
 	return nil
 }
-
-// awaitProgress waits until reached, which runs under the lock, is true, whether or not Observe is known.
-func (c *Client) awaitProgress(ctx context.Context, reached func() bool) error {
-	for {
-		c.mu.Lock()
-		done, progress := reached(), c.progress
-		c.mu.Unlock()
-		if done {
-			return nil
-		}
-		select {
-		case <-progress:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
