@@ -17,6 +17,7 @@ const stepTimeout = 30 * time.Minute
 const maxRecordInfo = 16 << 10
 
 // runLate is run for an operation that no pass has just chosen, and that a pause or an edit may have overtaken.
+// Its check does not repeat plan.StillWanted, which many operations lack, and which does not withdraw the backlog.
 func (c *controller) runLate(ctx context.Context, world plan.World, o plan.Operation, generation int64) {
 	if err := world.Store.CheckCurrent(ctx, generation); err != nil {
 		c.dispatcher.withdraw()
