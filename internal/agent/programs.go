@@ -107,14 +107,8 @@ func (m *machine) installSelf(p service.Program) error {
 	if err := m.writeJSON(sealPath(p), stampedDigest{Digest: digest}); err != nil {
 		return err
 	}
-	if err := m.copyProgram(m.executable, p.Path()); err != nil {
-		return err
-	}
-	info, err := os.Stat(m.at(p.Path()))
-	if err == nil {
-		m.reseal(p, stampedDigest{digest, stampOf(info)})
-	}
-	return err
+	// The seal bears no stamp yet, so the next look hashes the copy.
+	return m.copyProgram(m.executable, p.Path())
 }
 
 // collectPrograms deletes old programs that no service has a use for, and old agents. The caller holds sharedLock.
