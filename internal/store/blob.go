@@ -2,14 +2,15 @@ package store
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -34,15 +35,21 @@ func (b blob) folder(prefix string) string { return prefix + b.ID + "/" }
 
 func (b blob) chunkKey(prefix string, i int) string { return numbered(b.folder(prefix), int64(i)) }
 
+// packers are reused, since making one costs more than packing a small cluster's status.
+var packers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 // pack returns a blob and the chunks that must be stored for it, which are none if it packs into inline bytes.
 func pack(content []byte, inline int) (blob, [][]byte, error) {
 	if len(content) > maxBlobSize {
 		return blob{}, nil, fmt.Errorf("%d MiB is more than the store's limit of %d MiB", len(content)>>20, maxBlobSize>>20)
 	}
 	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
+	w := packers.Get().(*gzip.Writer)
+	w.Reset(&packed)
 	_, _ = w.Write(content) // A bytes.Buffer takes all.
 	_ = w.Close()
+	w.Reset(nil)
+	packers.Put(w)
 	b := blob{ID: rand.Text()}
 	if packed.Len() <= inline {
 		b.Inline = packed.Bytes()
