@@ -3,6 +3,7 @@ package op_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -87,6 +88,27 @@ func (f *fleet) pass(seen observed.Cluster, memo *plan.Memo) slipway.ClusterStat
 func TestBootstrapTakesNoMorePassesForMoreNodes(t *testing.T) {
 	if few, many := newFleet(t, 10).converge(), newFleet(t, 300).converge(); many > few {
 		t.Errorf("10 nodes took %d passes, and 300 took %d", few, many)
+	}
+}
+
+func TestOnlyWorkOnWorkersIsThrottled(t *testing.T) {
+	f := newFleet(t, 10)
+	throttled := map[bool]int{}
+	for moving := true; moving; moving = f.round() {
+		v, p := f.decide(f.observe(), nil)
+		for _, o := range p.Operations {
+			if !o.Ready() {
+				continue
+			}
+			n := v.Node(o.Address)
+			onWorker := n != nil && !n.ControlPlane
+			if throttled[onWorker]++; slices.Contains(o.Claims, plan.Crowd) != onWorker {
+				t.Errorf("%s has the claims %v", o.Summary, o.Claims)
+			}
+		}
+	}
+	if throttled[true] == 0 || throttled[false] == 0 {
+		t.Errorf("the bootstrap had %d operations on workers and %d others", throttled[true], throttled[false])
 	}
 }
 

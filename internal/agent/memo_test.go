@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/slipway-k8s/slipway/internal/testkit"
 )
 
 // The clock cannot be faked for a file's change time, so the test ages a file by waiting until the memo takes it.
@@ -30,9 +32,7 @@ func TestMemoFollowsEveryFile(t *testing.T) {
 	}
 	write(first, "a")
 	write(second, "b")
-	if err := poll(t.Context(), awaitInterval, func() (bool, error) { _, read := get(); return !read, nil }); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Eventually(t, "the memo to take the files", func() bool { _, read := get(); return !read })
 	if value, _ := get(); value != "ab" {
 		t.Errorf("remembered %q", value)
 	}

@@ -365,8 +365,11 @@ func TestADeposedLeaderDoesNotFallBack(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.stock(slipway.Artifacts{Delivery: slipway.DeliveryPull}, "etcd")
 		r.mirror = func(agentapi.Pull) error { return agentclient.ErrSuperseded }
-		if err := r.deliver(); !errors.Is(err, agentclient.ErrSuperseded) || len(r.offsets) > 0 {
-			t.Errorf("Deliver gave %v after %d pushes", err, len(r.offsets))
+		// Had the first try counted against the mirror, the second would push.
+		for range 2 {
+			if err := r.deliver(); !errors.Is(err, agentclient.ErrSuperseded) || len(r.offsets) > 0 {
+				t.Errorf("Deliver gave %v after %d pushes", err, len(r.offsets))
+			}
 		}
 	})
 }

@@ -196,6 +196,17 @@ func TestSilence(t *testing.T) {
 	})
 }
 
+func TestAQuietConnectionIsKeptAlive(t *testing.T) {
+	s := newServer(t).start(t)
+	conn, err := s.dialer(Options{}).Dial(t.Context(), target)
+	testkit.Must(t, err)
+	// Only the asking is hurried. The limit on silence stays, which a busy machine could not keep if it were as short.
+	hurried := &Conn{wire: conn.wire, client: conn.client, timeouts: timeouts{silence: 4 * time.Millisecond}}
+	conn.workers.Go(hurried.keepAlive)
+	testkit.Eventually(t, "a hundred keepalives", func() bool { return s.keepalives.Load() >= 100 })
+	testkit.Must(t, conn.Close())
+}
+
 func TestAgentsLastWords(t *testing.T) {
 	h := newHost(t)
 	h.setProgram(t, "echo this machine has no systemd >&2; exit 3")

@@ -35,6 +35,8 @@ type server struct {
 	home   string
 	port   int
 	logins atomic.Int32
+	// keepalives counts the requests that belong to no channel.
+	keepalives atomic.Int32
 	// mute makes the server's packets vanish.
 	mute atomic.Bool
 }
@@ -70,7 +72,12 @@ func (s *server) start(t *testing.T) *server {
 		if err != nil {
 			return
 		}
-		go gossh.DiscardRequests(requests)
+		go func() {
+			for request := range requests {
+				s.keepalives.Add(1)
+				_ = request.Reply(false, nil)
+			}
+		}()
 		for c := range channels {
 			s.session(c)
 		}
