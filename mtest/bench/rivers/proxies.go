@@ -63,19 +63,24 @@ listen api
 	default-server check check-ssl port %d ca-file %q inter 1s
 `
 
-func haproxyCommand(program, dir string, to *backends, splice bool) command {
-	// With the default sizes of buffers and pipes, HAProxy is much slower at bulk.
-	name, global, options := "copying.cfg", "tune.bufsize 262144", ""
-	if splice {
-		name, global, options = "splicing.cfg", "tune.pipesize 1048576", "option splice-request\n\toption splice-response"
-	}
+// tuning is what one HAProxy adds to the sections global and defaults.
+type tuning struct{ name, global, defaults string }
+
+// The default sizes of buffers and pipes make HAProxy much slower at bulk, but larger ones may cost it at the other loads.
+var tunings = []tuning{
+	{name: "untuned"},
+	{name: "copying", global: "tune.bufsize 262144"},
+	{name: "splicing", global: "tune.pipesize 1048576", defaults: "option splice-request\n\toption splice-response"},
+}
+
+func haproxyCommand(program, dir string, to *backends, t tuning) command {
 	return func(address string) ([]string, error) {
 		var config strings.Builder
-		fmt.Fprintf(&config, haproxyConfig, global, options, address, to.checkPort(), to.caFile)
+		fmt.Fprintf(&config, haproxyConfig, t.global, t.defaults, address, to.checkPort(), to.caFile)
 		for i, backend := range to.addresses() {
 			fmt.Fprintf(&config, "\tserver backend%d %s\n", i, backend)
 		}
-		path := filepath.Join(dir, name)
+		path := filepath.Join(dir, t.name+".cfg")
 		return []string{program, "-db", "-f", path}, os.WriteFile(path, []byte(config.String()), 0o600)
 	}
 }

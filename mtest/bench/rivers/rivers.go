@@ -15,7 +15,8 @@ import (
 
 const (
 	// A run gives each proxy several short turns at each load, so that a slow spell of the machine meets all of them.
-	turns = 6
+	// The order rotates, and each of the four proxies takes each place twice.
+	turns = 8
 	turn  = time.Second
 )
 
@@ -37,10 +38,9 @@ func Run(ctx context.Context, setup figure.Setup) ([]figure.Check, error) {
 	defer to.close()
 
 	// rivers comes first, and its rivals follow.
-	sides := []*side{
-		newSide("rivers", riversCommand(setup.Bin, dir, to)),
-		newSide("HAProxy, copying", haproxyCommand(haproxy, dir, to, false)),
-		newSide("HAProxy, splicing", haproxyCommand(haproxy, dir, to, true)),
+	sides := []*side{newSide("rivers", riversCommand(setup.Bin, dir, to))}
+	for _, t := range tunings {
+		sides = append(sides, newSide("HAProxy, "+t.name, haproxyCommand(haproxy, dir, to, t)))
 	}
 	for run := range setup.Runs {
 		setup.Logf("run %d of %d", run+1, setup.Runs)
@@ -124,7 +124,7 @@ func (t *tally) add(ctx context.Context, l load, p *proxy) error {
 	return err
 }
 
-// judge holds rivers against whichever rival is the faster at each load.
+// judge holds rivers against whichever rival is the fastest at each load.
 func judge(ours *side, rivals []*side) (checks []figure.Check) {
 	for n, l := range loads {
 		best := slices.MaxFunc(rivals, func(a, b *side) int { return cmp.Compare(a.rates[n].Median(), b.rates[n].Median()) })
