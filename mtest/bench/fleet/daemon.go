@@ -13,6 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/slipway-k8s/slipway/mtest/bench/metrics"
 )
 
 const httpAddress, pprofAddress = "127.0.0.1:10180", "127.0.0.1:6060"
@@ -72,15 +76,19 @@ func (s *site) startDaemon() error {
 		_ = d.Wait()
 		close(d.exited)
 	}()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if metrics, err := s.metrics(); err == nil && metrics["cke_leader"] == 1 {
+	const leader = "cke_leader"
+	for deadline := time.Now().Add(patience); ; {
+		values, err := s.metrics(leader)
+		if err == nil && values[leader] == 1 {
 			return nil
+		}
+		if time.Now().After(deadline) {
+			return errors.Join(errors.New("the daemon does not lead"), err)
 		}
 		if err := s.pause(5 * pollPause); err != nil {
 			return err
 		}
 	}
-	return errors.New("the daemon does not lead")
 }
 
 func (s *site) stopDaemon() {
@@ -107,29 +115,27 @@ func (s *site) get(url string) ([]byte, error) {
 	return io.ReadAll(response.Body)
 }
 
-// metrics returns the daemon's series by their names, labels included.
-func (s *site) metrics() (map[string]float64, error) {
+// metrics fails unless the daemon has the needed series.
+func (s *site) metrics(needed ...string) (metrics.Values, error) {
 	text, err := s.get("http://" + httpAddress + "/metrics")
-	values := map[string]float64{}
-	for line := range strings.Lines(string(text)) {
-		name, number, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if value, err := strconv.ParseFloat(number, 64); err == nil {
-			values[name] = value
-		}
+	if err != nil {
+		return nil, err
 	}
-	return values, err
+	return metrics.Parse(text, needed...)
 }
 
 // peakMemory is the most that the daemon has had resident since it started, in MiB.
 func (s *site) peakMemory() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.daemon.Process.Pid))
-	if err != nil {
-		return 0, err
+	var status procfs.ProcStatus
+	process, err := procfs.NewProc(s.daemon.Process.Pid)
+	if err == nil {
+		status, err = process.NewStatus()
 	}
-	var kibibytes float64
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
+	if err == nil && status.VmHWM == 0 {
+		err = errors.New("it has ended")
+	}
+	if err != nil {
 		return 0, fmt.Errorf("read the daemon's peak memory: %w", err)
 	}
-	return kibibytes / 1024, nil
+	return float64(status.VmHWM) / (1 << 20), nil
 }

@@ -77,19 +77,19 @@ func (s *site) quietPasses(pass, written *figure.Series) error {
 	if err != nil {
 		return err
 	}
-	before, err := s.metrics()
+	const seconds, passes = "cke_pass_duration_seconds_sum", "cke_pass_duration_seconds_count"
+	before, err := s.metrics(seconds, passes)
 	for i := 1; i <= passesInRun && err == nil; i++ {
 		err = s.causePass(i)
 	}
 	if err != nil {
 		return err
 	}
-	after, err := s.metrics()
+	after, err := s.metrics(seconds, passes)
 	if err != nil {
 		return err
 	}
-	const metric = "cke_pass_duration_seconds"
-	s.record(pass, (after[metric+"_sum"]-before[metric+"_sum"])/(after[metric+"_count"]-before[metric+"_count"]))
+	s.record(pass, (after[seconds]-before[seconds])/(after[passes]-before[passes]))
 	count, err := s.writesSince(counted)
 	s.record(written, float64(count))
 	return err
@@ -119,21 +119,21 @@ func (s *site) refresh() (time.Duration, error) {
 // idle runs once, since it takes a minute and has no target.
 func (b *bench) idle(s *site) error {
 	defer s.profile("idle")()
-	before, err := s.metrics()
+	const cpuMetric, goroutinesMetric = "process_cpu_seconds_total", "go_goroutines"
+	before, err := s.metrics(cpuMetric)
 	if err == nil {
 		err = s.pause(idleTime)
 	}
 	if err != nil {
 		return err
 	}
-	after, err := s.metrics()
+	after, err := s.metrics(cpuMetric, goroutinesMetric)
 	if err != nil {
 		return err
 	}
-	const metric = "process_cpu_seconds_total"
 	load, goroutines := s.series("the idle daemon's share of a core", "%"), s.series("its goroutines", "")
-	s.record(&load, 100*(after[metric]-before[metric])/idleTime.Seconds())
-	s.record(&goroutines, after["go_goroutines"])
+	s.record(&load, 100*(after[cpuMetric]-before[cpuMetric])/idleTime.Seconds())
+	s.record(&goroutines, after[goroutinesMetric])
 	b.add(named(load), named(goroutines))
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/slipway-k8s/slipway/mtest/bench/metrics"
 )
 
 const (
@@ -17,10 +19,10 @@ const (
 	passesMetric = "cke_pass_duration_seconds_count"
 )
 
-// sample is one scrape. values has each series under its name and labels, as they were printed.
+// sample is one scrape.
 type sample struct {
 	at     time.Time
-	values map[string]float64
+	values metrics.Values
 }
 
 // scrape fails unless the daemon leads a converged cluster, and tells all that is measured.
@@ -38,24 +40,20 @@ func scrape(ctx context.Context, client *http.Client) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	s := sample{at: time.Now(), values: map[string]float64{}}
-	for line := range strings.Lines(string(text)) {
-		if cut := strings.LastIndexByte(line, ' '); cut > 0 && line[0] != '#' {
-			if s.values[line[:cut]], err = strconv.ParseFloat(strings.TrimSpace(line[cut:]), 64); err != nil {
-				return sample{}, fmt.Errorf("/metrics has the line %q: %w", line, err)
-			}
-		}
-	}
 	needed := []string{`cke_operation_phase{phase="completed"}`, cpuMetric, passesMetric}
 	for _, q := range quantities {
 		needed = append(needed, q.metric)
 	}
+	values, err := metrics.Parse(text, needed...)
+	if err != nil {
+		return sample{}, err
+	}
 	for _, series := range needed {
-		if s.values[series] == 0 {
-			return sample{}, fmt.Errorf("%s is zero or missing in /metrics", series)
+		if values[series] == 0 {
+			return sample{}, fmt.Errorf("%s is zero in /metrics", series)
 		}
 	}
-	return s, nil
+	return sample{at: time.Now(), values: values}, nil
 }
 
 // operations counts those that the daemon has run.
@@ -73,14 +71,14 @@ func saveSamples(dir string, samples []sample) error {
 	if dir == "" {
 		return nil
 	}
-	metrics := []string{cpuMetric, passesMetric}
+	columns := []string{cpuMetric, passesMetric}
 	for _, q := range quantities {
-		metrics = append(metrics, q.metric)
+		columns = append(columns, q.metric)
 	}
-	table := []byte("seconds\t" + strings.Join(metrics, "\t") + "\n")
+	table := []byte("seconds\t" + strings.Join(columns, "\t") + "\n")
 	for _, s := range samples {
 		table = fmt.Appendf(table, "%.0f", s.at.Sub(samples[0].at).Seconds())
-		for _, metric := range metrics {
+		for _, metric := range columns {
 			table = strconv.AppendFloat(append(table, '\t'), s.values[metric], 'f', -1, 64)
 		}
 		table = append(table, '\n')
