@@ -59,9 +59,12 @@ func Benchmark(ctx context.Context, setup figure.Setup) (_ []figure.Check, err e
 		return nil, err
 	}
 	for i, size := range sizes {
-		err := b.onSite(ctx, size, func(s *site) error { return b.measure(s, i == 0, i == len(sizes)-1) })
+		err := b.onSite(ctx, "main", size, func(s *site) error { return b.measure(s, i == len(sizes)-1) })
+		if err == nil && i == 0 && b.wants("hang") {
+			err = b.compareHanging(ctx, "rollout", size, (*site).rollOutPast)
+		}
 		if err == nil && i == 0 && b.wants("join") {
-			err = b.join(ctx, size)
+			err = b.compareHanging(ctx, "bootstrap", size, (*site).bootstrapPast)
 		}
 		if err != nil {
 			return b.checks, fmt.Errorf("%d nodes: %w", size, err)
@@ -94,9 +97,9 @@ func (b *bench) compare(work string, times map[int]figure.Series) {
 }
 
 // measure builds the cluster once, and runs the chosen parts on it.
-func (b *bench) measure(s *site, first, last bool) error {
+func (b *bench) measure(s *site, last bool) error {
 	built := s.series("bootstrap", "s")
-	took, err := s.bootstrap(s.Nodes)
+	took, err := s.bootstrap(s.wholeCluster())
 	if err != nil {
 		return fmt.Errorf("bootstrap: %w", err)
 	}
@@ -113,7 +116,6 @@ func (b *bench) measure(s *site, first, last bool) error {
 		{"quiet", true, b.quiet},
 		{"idle", last, b.idle},
 		{"rollout", true, b.rollout},
-		{"hang", first, b.hang},
 		{"stored", true, b.stored},
 	} {
 		if part.applies && b.wants(part.name) {

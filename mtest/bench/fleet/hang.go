@@ -3,8 +3,10 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/mtest/bench/figure"
 	"github.com/slipway-k8s/slipway/mtest/bench/standin"
 )
@@ -15,10 +17,21 @@ const (
 	mostDelay = 1.2
 )
 
-// split picks every tenth node, beginning with the first worker, which a rollout tries alone.
+// inTenth picks every tenth node, beginning with the first worker, which a rollout tries alone.
+func inTenth(i int) bool { return i%hangOneIn == 1 }
+
+func sizeOfRest(size int) (rest int) {
+	for i := range size {
+		if !inTenth(i) {
+			rest++
+		}
+	}
+	return rest
+}
+
 func (s *site) split() (tenth, rest []*standin.Node) {
 	for i, n := range s.Nodes {
-		if i%hangOneIn == 1 {
+		if inTenth(i) {
 			tenth = append(tenth, n)
 		} else {
 			rest = append(rest, n)
@@ -34,71 +47,82 @@ func hangAll(nodes []*standin.Node, ways ...standin.Hang) {
 	}
 }
 
-// hang stops the nodes just before the edit, so the controller still takes half of them to be connected.
-func (b *bench) hang(s *site) error {
-	tenth, rest := s.split()
-	well, hung := s.series("rollout on nine tenths, none hanging", "s"), s.series("rollout on nine tenths, the others hanging", "s")
+// trial times work on the rest of a new site, while some nodes hang, or none. Its clock stops with the last
+// of the rest, since a cluster with hanging nodes does not converge.
+type trial func(s *site, hanging, rest []*standin.Node) (time.Duration, error)
+
+// compareHanging builds a new cluster for each side of each run. The baseline has only as many nodes as
+// stay well on the other side. All nodes share the cores, so more would slow it and flatter the ratio.
+func (b *bench) compareHanging(ctx context.Context, work string, size int, try trial) error {
+	wellSize := sizeOfRest(size)
+	well := figure.Series{Name: fmt.Sprintf("%d nodes, %s with none hanging", wellSize, work), Unit: "s"}
+	hung := figure.Series{Name: fmt.Sprintf("%d nodes, %s beside %d that hang", wellSize, work, size-wellSize), Unit: "s"}
+	measure := func(s *site, times *figure.Series, hanging, rest []*standin.Node) error {
+		took, err := try(s, hanging, rest)
+		if err != nil {
+			return fmt.Errorf("%s: %w", times.Name, err)
+		}
+		s.record(times, took.Seconds())
+		return nil
+	}
 	for range b.Runs {
-		for _, times := range []*figure.Series{&well, &hung} {
-			if times == &hung {
-				hangAll(tenth, standin.Freeze, standin.Mute)
-			}
-			took, err := s.rollOut("hang", rest)
-			if err != nil {
-				return err
-			}
-			s.record(times, took.Seconds())
-			if times == &hung {
-				err = s.endHang(tenth)
-			}
-			if err == nil {
-				err = s.awaitNodes(s.Nodes, s.moved())
-			}
-			if err == nil {
-				err = s.awaitConverged(time.Time{})
-			}
-			if err != nil {
-				return fmt.Errorf("let the last tenth catch up: %w", err)
-			}
+		err := b.onSite(ctx, work+"-well", wellSize, func(s *site) error { return measure(s, &well, nil, s.Nodes) })
+		if err == nil {
+			err = b.onSite(ctx, work+"-hung", size, func(s *site) error {
+				tenth, rest := s.split()
+				return measure(s, &hung, tenth, rest)
+			})
+		}
+		if err != nil {
+			return err
 		}
 	}
-	b.add(figure.Ratio(fmt.Sprintf("rollout while a tenth of %d nodes hang", len(s.Nodes)), hung, well).AtMost(mostDelay))
+	b.add(figure.Ratio(fmt.Sprintf("%s while a tenth of %d nodes hang", work, size), hung, well).AtMost(mostDelay))
 	return nil
 }
 
-// endHang also checks that the nodes did hang.
-func (s *site) endHang(nodes []*standin.Node) error {
-	for _, n := range nodes {
-		if s.moved()(n) {
-			return fmt.Errorf("%s was updated while it should have hung", n.Name)
-		}
+// rollOutPast stops the nodes just before the edit, so the controller still takes half of them to be connected.
+func (s *site) rollOutPast(hanging, rest []*standin.Node) (time.Duration, error) {
+	if _, err := s.bootstrap(s.wholeCluster()); err != nil {
+		return 0, fmt.Errorf("bootstrap: %w", err)
+	}
+	hangAll(hanging, standin.Freeze, standin.Mute)
+	took, err := s.rollOut("hang", goal{nodes: rest})
+	if err == nil {
+		err = checkHung(hanging, s.moved(), "was updated")
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, n := range hanging {
 		n.Recover()
 	}
-	return nil
+	if err = s.awaitNodes(hanging, s.moved()); err == nil {
+		err = s.awaitConverged(time.Time{})
+	}
+	if err != nil {
+		return 0, fmt.Errorf("let the cluster catch up: %w", err)
+	}
+	return took, nil
 }
 
-// join builds a new cluster for each side of each run.
-func (b *bench) join(ctx context.Context, size int) error {
-	well := figure.Series{Name: fmt.Sprintf("%d nodes, bootstrap of nine tenths, none hanging", size), Unit: "s"}
-	hung := figure.Series{Name: fmt.Sprintf("%d nodes, bootstrap of nine tenths, the others hanging", size), Unit: "s"}
-	for range b.Runs {
-		for _, times := range []*figure.Series{&well, &hung} {
-			err := b.onSite(ctx, size, func(s *site) error {
-				tenth, rest := s.split()
-				if times == &hung {
-					hangAll(tenth, standin.FreezeAtChange, standin.Mute)
-				}
-				took, err := s.bootstrap(rest)
-				if err == nil {
-					s.record(times, took.Seconds())
-				}
-				return err
-			})
-			if err != nil {
-				return fmt.Errorf("join: %w", err)
-			}
-		}
+func (s *site) bootstrapPast(hanging, rest []*standin.Node) (time.Duration, error) {
+	hangAll(hanging, standin.FreezeAtChange, standin.Mute)
+	took, err := s.bootstrap(goal{nodes: rest})
+	if err != nil {
+		return 0, err
 	}
-	b.add(figure.Ratio(fmt.Sprintf("bootstrap while a tenth of %d nodes hang", size), hung, well).AtMost(mostDelay))
+	return took, checkHung(hanging, runsAnyWorkerService, "runs a worker's service")
+}
+
+func runsAnyWorkerService(n *standin.Node) bool {
+	return slices.ContainsFunc(workerServices, func(name service.Name) bool { return n.Runs(name) })
+}
+
+// checkHung fails if the work has reached one of the nodes.
+func checkHung(nodes []*standin.Node, reached func(*standin.Node) bool, sign string) error {
+	if i := slices.IndexFunc(nodes, reached); i >= 0 {
+		return fmt.Errorf("%s %s, though it should have hung", nodes[i].Name, sign)
+	}
 	return nil
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
+// stamp keeps apart the files that the same work leaves at different times.
+func stamp() string { return time.Now().Format("150405.000") }
+
 // profile saves the daemon's CPU profile until stop is called, and then its heap. The CPU profile
 // comes in pieces, since its length is fixed beforehand; `go tool pprof` adds them up.
 func (s *site) profile(work string) (stop func()) {
@@ -23,7 +26,7 @@ func (s *site) profile(work string) (stop func()) {
 		if err != nil {
 			return err
 		}
-		name := fmt.Sprintf("fleet-%d-%s-%s-%s.pprof", len(s.Nodes), work, kind, time.Now().Format("150405.000"))
+		name := fmt.Sprintf("fleet-%d-%s-%s-%s.pprof", len(s.Nodes), work, kind, stamp())
 		return os.WriteFile(filepath.Join(s.Profiles, name), content, 0o644)
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
@@ -44,14 +47,15 @@ func (s *site) profile(work string) (stop func()) {
 	}
 }
 
-func (s *site) keepLogs(nodes int) error {
+func (s *site) keepLogs(nodes int, purpose string) error {
 	if s.Profiles == "" {
 		return nil
 	}
+	prefix := fmt.Sprintf("fleet-%d-%s-%s-", nodes, purpose, stamp())
 	logs, err := filepath.Glob(s.at("*.log"))
 	for _, path := range logs {
 		content, readErr := os.ReadFile(path)
-		err = errors.Join(err, readErr, os.WriteFile(filepath.Join(s.Profiles, fmt.Sprintf("fleet-%d-%s", nodes, filepath.Base(path))), content, 0o644))
+		err = errors.Join(err, readErr, os.WriteFile(filepath.Join(s.Profiles, prefix+filepath.Base(path)), content, 0o644))
 	}
 	return err
 }

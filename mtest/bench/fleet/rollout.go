@@ -10,7 +10,7 @@ import (
 func (b *bench) rollout(s *site) error {
 	times := s.series("kubelet rollout", "s")
 	for range b.Runs {
-		took, err := s.rollOut("rollout", s.Nodes)
+		took, err := s.rollOut("rollout", s.wholeCluster())
 		if err != nil {
 			return err
 		}
@@ -21,10 +21,10 @@ func (b *bench) rollout(s *site) error {
 	return b.notePeak(s, "the rollouts")
 }
 
-// rollOut edits a setting of the kubelet, and waits until the nodes have been confirmed with it.
-func (s *site) rollOut(work string, nodes []*standin.Node) (time.Duration, error) {
+// rollOut edits a setting of the kubelet, and waits until the goal's nodes have been confirmed with it.
+func (s *site) rollOut(work string, g goal) (time.Duration, error) {
 	s.maxPods++
-	took, err := s.change(work, nodes, s.moved())
+	took, err := s.change(work, g, s.moved())
 	if err != nil {
 		return 0, err
 	}

@@ -44,13 +44,13 @@ type site struct {
 	maxPods int
 }
 
-// onSite sets up empty nodes and an idle daemon, and takes them away after work.
-func (b *bench) onSite(ctx context.Context, nodes int, work func(*site) error) (err error) {
+// onSite sets up empty nodes and an idle daemon, and takes them away after work. The purpose names the logs that are kept.
+func (b *bench) onSite(ctx context.Context, purpose string, nodes int, work func(*site) error) (err error) {
 	s := &site{Setup: b.Setup, artifacts: b.programs.Dir, kubernetes: b.programs.Versions.Kubernetes, maxPods: 110}
 	if s.dir, err = os.MkdirTemp("", "slipway-fleet-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.keepLogs(nodes), os.RemoveAll(s.dir)) }()
+	defer func() { err = errors.Join(err, s.keepLogs(nodes, purpose), os.RemoveAll(s.dir)) }()
 	login, err := writeLoginKey(s.at("id_ed25519"))
 	if err != nil {
 		return err
@@ -116,9 +116,18 @@ func (s *site) clusterFile() []byte {
 	return []byte(file.String())
 }
 
-// change stores the cluster file, and returns how long it took until the nodes were done.
-// If they are all the nodes, it then waits for the controller to say that nothing is left, and counts that too.
-func (s *site) change(work string, nodes []*standin.Node, done func(*standin.Node) bool) (took time.Duration, err error) {
+// goal says when the clock stops.
+type goal struct {
+	// nodes must be done.
+	nodes []*standin.Node
+	// converged means that the controller must then say that nothing is left.
+	converged bool
+}
+
+func (s *site) wholeCluster() goal { return goal{nodes: s.Nodes, converged: true} }
+
+// change stores the cluster file, and returns how long it took to reach the goal.
+func (s *site) change(work string, g goal, done func(*standin.Node) bool) (took time.Duration, err error) {
 	if err := os.WriteFile(s.at("cluster.yml"), s.clusterFile(), 0o600); err != nil {
 		return 0, err
 	}
@@ -127,14 +136,14 @@ func (s *site) change(work string, nodes []*standin.Node, done func(*standin.Nod
 	if _, err := s.ckecli("cluster", "set", s.at("cluster.yml")); err != nil {
 		return 0, err
 	}
-	if err = s.awaitNodes(nodes, done); err == nil && len(nodes) == len(s.Nodes) {
+	if err = s.awaitNodes(g.nodes, done); err == nil && g.converged {
 		err = s.awaitConverged(time.Time{})
 	}
 	return time.Since(began), err
 }
 
-func (s *site) bootstrap(nodes []*standin.Node) (time.Duration, error) {
-	return s.change("bootstrap", nodes, func(n *standin.Node) bool { return n.Runs(workerServices...) })
+func (s *site) bootstrap(g goal) (time.Duration, error) {
+	return s.change("bootstrap", g, func(n *standin.Node) bool { return n.Runs(workerServices...) })
 }
 
 func (s *site) awaitNodes(nodes []*standin.Node, done func(*standin.Node) bool) error {
