@@ -76,7 +76,7 @@ func run() error {
 		}
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilStopped()
 	defer stop()
 	var checks []figure.Check
 	var failures []error
@@ -96,6 +96,17 @@ func run() error {
 		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
 	}
 	return errors.Join(append(failures, err, ctx.Err())...)
+}
+
+// untilStopped ends when the benchmarks should clean up and return.
+func untilStopped() (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup, the run is meant to outlive its terminal.
+		signals = append(signals, syscall.SIGHUP)
+	}
+	// A hangup also ends whatever the log is piped to, and the next line must not cut the cleanup short.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(context.Background(), signals...)
 }
 
 func choose(only string) ([]benchmark, error) {
