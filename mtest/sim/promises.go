@@ -112,6 +112,7 @@ type trial struct {
 	// A new file or a retry begins a new round.
 	generation, retries int64
 	flawed              bool
+	version             string
 }
 
 // forget is for a host that has lost all its memory.
@@ -396,13 +397,17 @@ func (r *run) checkMove(h *host, u *unit, spec service.Spec, hashes service.Hash
 	for _, t := range others {
 		switch {
 		case lastResort && t.host != h:
+		case t.host == h && t.version != spec.Programs[0].Version && !halted(v.State, spec.Name):
+			// A patch upgrade cut the trial short before its verdict, and may be the cure. This is still the first node.
 		case flawed && t.flawed:
 			w.breaks(stopsAtFirst, "the bad flag for %s reaches %s after %s", spec.Name, h.name, t.host.name)
 		case !t.flawed && (v.Node(h.address).ControlPlane || v.Node(t.host.address).ControlPlane || len(others) >= w.maxUpdates):
 			w.breaks(stopsAtFirst, "%s on %s is updated before that on %s has proved itself", spec.Name, h.name, t.host.name)
 		}
 	}
-	l.trials = append(l.trials, trial{host: h, service: spec.Name, generation: v.State.Generation, retries: v.State.Refresh, flawed: flawed})
+	l.trials = append(l.trials, trial{
+		host: h, service: spec.Name, generation: v.State.Generation, retries: v.State.Refresh, flawed: flawed, version: spec.Programs[0].Version,
+	})
 }
 
 func halted(s *state.State, name service.Name) bool {
