@@ -77,7 +77,7 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 			if s.placement == Present && v.Upgrading() {
 				p.Placed = append(p.Placed, plan.Placed{Node: n, Service: c.Name, Programs: s.want.Programs, Behind: s.behind()})
 			}
-		case s.attempted && s.attempt.Error == "" && s.attempt.Target == v.Wanted.Generation && !n.Leaving:
+		case s.attempted && r.undecided(s.attempt) && !n.Leaving:
 			lost = append(lost, n)
 		}
 	}
@@ -116,6 +116,12 @@ func Decide(v *plan.View, p *plan.Plan, c Component) {
 // halts reports whether an attempt has failed with the file as it is now.
 func (r *rollout) halts(a state.Attempt) bool {
 	return a.Error != "" && a.ClusterGeneration == r.State.Generation
+}
+
+// undecided reports whether an attempt at what is still wanted has no verdict. A step of an upgrade
+// makes a new generation of the same file, and so carries the same settings further.
+func (r *rollout) undecided(a state.Attempt) bool {
+	return a.Error == "" && (a.Target == r.Wanted.Generation || a.ClusterGeneration == r.State.Generation)
 }
 
 func (r *rollout) management(n *plan.Node) slipway.ManagementState {
