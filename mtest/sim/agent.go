@@ -81,6 +81,12 @@ func (a agent) Probe(context.Context) (report *agentapi.Report, err error) {
 
 func (a agent) Claim(context.Context, string) error {
 	return a.change(action{verb: claim}, func() error {
+		// A wipe takes the token with it, so nothing refuses a deposed leader's late claim.
+		if w := a.h.w; w.leader != a.r.c && !a.h.claimed {
+			if _, enrolled := w.store.state.Roster[a.h.address]; !enrolled {
+				a.h.disowned = true
+			}
+		}
 		a.h.claimed, a.h.token = true, a.r.c.token
 		return nil
 	})

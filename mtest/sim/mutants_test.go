@@ -52,7 +52,7 @@ var mutants = []mutant{
 	{"one repair for each machine", keepsQueues, "queues", 125, []edit{
 		{"op/queue/repair_turns.go", "case repeated && !e.UnderWay():", "case false:"},
 	}},
-	{"the cordon outlasts the drain", keepsQueues, "queues", 5, []edit{
+	{"the cordon outlasts the drain", converges, "queues", 5, []edit{
 		{"op/node/node.go", " || n.KeptCordoned", ""},
 	}},
 	{"uncordon only when Ready", keepsQueues, "queues", 30, []edit{
@@ -66,7 +66,7 @@ var mutants = []mutant{
 	{"etcd guard waits for a spare member", keepsServing, "etcd", 29, []edit{
 		{"op/etcd/guard.go", `guard.WaitsFor = fmt.Sprintf("enough members to keep etcd's quorum without %s", n.Name())`, ""},
 	}},
-	{"etcd guard spares a member without a folder", createdOnce, "small", 57, []edit{
+	{"etcd guard spares a member without a folder", createdOnce, "small", 129, []edit{
 		{"op/etcd/guard.go", "!have.Sick && !s.hasData(n):", "false:"},
 	}},
 	{"outage only with fewer than three", keepsServing, "etcd", 29, []edit{

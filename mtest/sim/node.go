@@ -25,7 +25,7 @@ type host struct {
 	off, sshCut, peerCut, foreign, diskFull bool
 	boots                                   int
 	bootedAt                                time.Time
-	// disowned means that it left while it seemed to be foreign, and so could not be wiped.
+	// disowned means that it left while it seemed to be foreign, and so could not be wiped, or that it was claimed after its wipe.
 	disowned bool
 	// broken fails the repair queue's health check, and budgetRefuses keeps a pod on its Node.
 	broken, budgetRefuses, shuttingDown bool

@@ -68,7 +68,8 @@ func (r *run) checkQueues(before, after *state.State) {
 			repaired = append(repaired, e.Entry.Address)
 		}
 	}
-	if len(controlPlanes) > 1 {
+	// An edit may make a control plane of a machine whose entry is under way. Only what begins is the queues' choice.
+	if len(controlPlanes) > 1 && underWay(after) > underWay(before) {
 		w.breaks(keepsQueues, "the queues work on the control planes %v together", controlPlanes)
 	}
 
@@ -89,4 +90,19 @@ func (r *run) checkUncordon(n *kubeNode) {
 	if seen := r.view.Node(h.address).Report(); seen == nil || !r.view.Seen.Kube.Nodes[n.name].Ready || n.BootID != seen.Host.BootID && !h.off && h.look().Host.BootID == seen.Host.BootID {
 		r.w.breaks(keepsQueues, "%s is uncordoned before it is Ready", n.name)
 	}
+}
+
+// underWay counts the entries of both queues that have begun.
+func underWay(s *state.State) (count int) {
+	for _, e := range s.Reboots.Entries() {
+		if e.Entry.UnderWay() {
+			count++
+		}
+	}
+	for _, e := range s.Repairs.Entries() {
+		if e.Entry.UnderWay() {
+			count++
+		}
+	}
+	return count
 }

@@ -166,7 +166,7 @@ func (w *world) heal() {
 func (w *world) switchOffDisowned() {
 	for _, h := range w.hosts {
 		if _, enrolled := w.store.state.Roster[h.address]; h.disowned && h.claimed && !enrolled && !slices.Contains(w.members(), h) {
-			w.logf("%s, which left while it seemed foreign, is switched off", h.name)
+			w.logf("%s, which has left unwiped, is switched off", h.name)
 			h.powerOff()
 		}
 	}

@@ -51,7 +51,7 @@ var themes = []theme{{
 }, {
 	name: "small", controlPlanes: []int{1, 2, 2}, workers: []int{0}, services: onlyEtcd,
 	setups:   []fault{unlinkedData, sickUnit, sickUnit},
-	openers:  []fault{goodFlag, badFlag, badFlag, agedCertificates, sickUnit, demoteNode, removeNode},
+	openers:  []fault{goodFlag, badFlag, badFlag, agedCertificates, sickUnit, editedFile, demoteNode, removeNode},
 	troubles: []fault{unlinkedData, controllerCrash, staleView, killedUnit, revival, revert},
 }, {
 	name: "api", controlPlanes: []int{1, 2, 2, 3}, workers: []int{0}, services: []service.Name{service.APIServer, service.APIServer, service.EtcdRivers},
