@@ -128,7 +128,7 @@ var mutants = []mutant{
 	{"delete data StillWanted", obeys, "departure", 1753, []edit{
 		{"op/etcd/membership.go", "plan.StillWanted(s.View), checkNotMember(address), ", "checkNotMember(address), "},
 	}},
-	{"checkKeptElsewhere", createdOnce, "small", 5052, []edit{
+	{"checkKeptElsewhere", createdOnce, "small", 8904, []edit{
 		{"op/etcd/guard.go", `return plan.Stalef("no member of etcd is known to have its data folder")`, "return nil"},
 	}},
 	{"etcd.Holds and checkNotMember", createdOnce, "members", 194, []edit{
