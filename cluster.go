@@ -43,6 +43,9 @@ type Cluster struct {
 	HTTPProxy     *HTTPProxy `json:"http_proxy,omitempty"`
 	Registries    []Registry `json:"registries,omitempty"`
 
+	// DNSClients are addresses and subnets that node DNS answers beside the node and the pods.
+	DNSClients []string `json:"dns_clients,omitempty"`
+
 	Certificates Certificates `json:"certificates,omitzero"`
 	// Backup is nil if none are scheduled.
 	Backup *Backup `json:"backup,omitempty"`

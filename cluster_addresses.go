@@ -45,6 +45,19 @@ func ParseSubnets(list string) []netip.Prefix {
 // ServiceSubnets returns the Service range of each family of the cluster, the primary one first.
 func (c *Cluster) ServiceSubnets() []netip.Prefix { return ParseSubnets(c.ServiceSubnet) }
 
+// DNSClientSubnets returns the valid entries of DNSClients. An address is a subnet of one.
+func (c *Cluster) DNSClientSubnets() []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, text := range c.DNSClients {
+		if address, err := netip.ParseAddr(text); err == nil {
+			subnets = append(subnets, netip.PrefixFrom(address, address.BitLen()))
+		} else {
+			subnets = append(subnets, ParseSubnets(text)...)
+		}
+	}
+	return subnets
+}
+
 // HasIPv6 reports whether the cluster is IPv6-only or dual-stack.
 func (c *Cluster) HasIPv6() bool {
 	return slices.ContainsFunc(c.ServiceSubnets(), func(subnet netip.Prefix) bool { return subnet.Addr().Is6() })

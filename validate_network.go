@@ -205,6 +205,15 @@ func (v *validator) dns(c *Cluster) {
 			v.fail(item("dns_servers", i), "%q is not an IP address without a port%s", server, leadingZeroHint(server))
 		}
 	}
+	for i, client := range c.DNSClients {
+		switch at := item("dns_clients", i); {
+		case client == "::/0": // It is no subnet that could be routed, but says "everyone".
+		case strings.Contains(client, "/"):
+			v.subnet(at, client)
+		default:
+			v.hostAddress(at, client)
+		}
+	}
 	if c.DNSService != "" {
 		namespace, name, _ := strings.Cut(c.DNSService, "/")
 		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0 {

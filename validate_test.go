@@ -83,6 +83,8 @@ func TestValidate(t *testing.T) {
 		{"pod_network.node_prefix_length", "8 to 28", func(c *Cluster) { c.PodNetwork.NodePrefixLength = 31 }},
 		{"pod_network", "cni_conf_file", func(c *Cluster) { c.Options.Kubelet.CNIConfFile = CNIConfFile{"a.conf", `{"type":"bridge"}`} }},
 		{"dns_servers[0]", "without a port", func(c *Cluster) { c.DNSServers = []string{"192.0.2.53:53"} }},
+		{"dns_clients[1]", "not an IP address", func(c *Cluster) { c.DNSClients = []string{"::/0", "any"} }},
+		{"dns_clients[1]", "write 192.0.2.0/24", func(c *Cluster) { c.DNSClients = []string{"192.0.2.7", "192.0.2.7/24"} }},
 		{"dns_service", "namespace/name", func(c *Cluster) { c.DNSService = "unbound" }},
 		{"api_endpoint", "https://", func(c *Cluster) { c.APIEndpoint = "http://example.com" }},
 		{"api_endpoint", "port", func(c *Cluster) { c.APIEndpoint = "example.com:0" }},

@@ -35,7 +35,7 @@ func TestServicesOfADualStackCluster(t *testing.T) {
 	equal(t, "the kubelet's addresses", addresses(service.Kubelet), "[2001:db8::1 192.0.2.1]")
 
 	corefile := units[service.NodeDNS].file("/etc/slipway/Corefile")
-	for _, line := range []string{"bind 2001:db8::1\n", "allow net 2001:db8::1/128 fc00::/7 2001:db8:244::/56 ", "forward . fd00:96::a {", "forward . 2001:db8::53\n"} {
+	for _, line := range []string{"bind 2001:db8::1\n", "allow net 2001:db8::1/128 2001:db8:244::/56 ", "forward . fd00:96::a {", "forward . 2001:db8::53\n"} {
 		if !strings.Contains(corefile, line) {
 			t.Errorf("node DNS lacks %q:\n%s", line, corefile)
 		}

@@ -53,10 +53,14 @@ func TestDefaultConfigs(t *testing.T) {
 	kubelet := configOf[*kubeletv1beta1.KubeletConfiguration](d, service.Kubelet)
 	equal(t, "cgroupDriver", kubelet.CgroupDriver, "systemd")
 	equal(t, "clusterDomain", kubelet.ClusterDomain, "cluster.local")
+	equal(t, "enableProfilingHandler", *kubelet.EnableProfilingHandler, false)
+	equal(t, "enableDebugFlagsHandler", *kubelet.EnableDebugFlagsHandler, false)
+	equal(t, "tlsMinVersion", kubelet.TLSMinVersion, "VersionTLS12")
 	equal(t, "failSwapOn", *kubelet.FailSwapOn, false)
 	equal(t, "containerRuntimeEndpoint", kubelet.ContainerRuntimeEndpoint, "unix:///run/containerd/containerd.sock")
 	proxy := configOf[*proxyv1alpha1.KubeProxyConfiguration](d, service.Proxy)
 	equal(t, "clusterCIDR", proxy.ClusterCIDR, "10.244.0.0/16")
+	equal(t, "metricsBindAddress", proxy.MetricsBindAddress, "192.0.2.1:10249")
 	equal(t, "hostnameOverride", proxy.HostnameOverride, "cp1")
 	scheduler := configOf[*schedulerv1.KubeSchedulerConfiguration](d, service.Scheduler)
 	equal(t, "enableProfiling", *scheduler.EnableProfiling, false)
@@ -72,6 +76,7 @@ options:
       kind: KubeletConfiguration
       cgroupDriver: cgroupfs
       healthzPort: 10300
+      enableProfilingHandler: true
       clusterDNS: [192.0.2.99]
       registerWithTaints: [{key: own, effect: NoSchedule}, {key: booting, effect: NoExecute}]
       authentication: {anonymous: {enabled: true}, webhook: {cacheTTL: 1m}}
@@ -94,6 +99,7 @@ options:
 	equal(t, "cgroupDriver", kubelet.CgroupDriver, "cgroupfs")
 	equal(t, "containerd's use of systemd", strings.Contains(d.installed(service.Containerd).spec.Files[0].Content, "SystemdCgroup = false"), true)
 	equal(t, "clusterDNS", fmt.Sprint(kubelet.ClusterDNS), "[192.0.2.1]")
+	equal(t, "enableProfilingHandler", *kubelet.EnableProfilingHandler, true)
 	equal(t, "anonymous", *kubelet.Authentication.Anonymous.Enabled, false)
 	equal(t, "cacheTTL", kubelet.Authentication.Webhook.CacheTTL.Minutes(), 1)
 	equal(t, "authorization", kubelet.Authorization.Mode, "Webhook")

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"net/netip"
 	"reflect"
 	"sync"
 	"time"
@@ -40,6 +41,8 @@ type observer struct {
 	lastBegan time.Time
 	driver    driverWatch
 	copies    storeCopyWatch
+	// link is kept once found, since a node in IPVS mode has an address for every Service.
+	link netip.Prefix
 
 	// changedAt is the time of the latest change that the watch was told of. Checks set it under their own locks, so it has its own.
 	changing  sync.Mutex
@@ -104,6 +107,10 @@ func (o *observer) look(ctx context.Context, since time.Time) (*agentwire.Snapsh
 		return nil, err
 	}
 	report := agentapi.Report{Host: o.host(), Restore: o.restoreRecord().RestoreMarks}
+	if !o.link.IsValid() {
+		o.link = linkOf(o.fence.caller.Address, assignedAddresses())
+	}
+	report.Host.Link = o.link
 	if c != nil {
 		report.Claimed, report.Runtime, report.Address = true, c.Runtime, c.Address
 		report.StoreCopy = o.copies.look(o.machine)

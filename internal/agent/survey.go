@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -73,9 +72,8 @@ func firstNumber(pattern *regexp.Regexp, text string) (number int64) {
 }
 
 func ownAddresses() (addresses []netip.Addr) {
-	assigned, _ := net.InterfaceAddrs()
-	for _, a := range assigned {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
+	for _, prefix := range assignedAddresses() {
+		if !prefix.Addr().IsLinkLocalUnicast() {
 			addresses = append(addresses, prefix.Addr())
 		}
 	}

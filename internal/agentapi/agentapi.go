@@ -4,6 +4,7 @@ package agentapi
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -83,6 +84,9 @@ type Host struct {
 	// ResolvConf is the file that names the real name servers, not systemd-resolved's stub; empty if there is none.
 	ResolvConf  string   `json:"resolv_conf,omitempty"`
 	Nameservers []string `json:"nameservers,omitempty"`
+	// Link has the prefix length of the node's address, and the address from which the host talks to that one: nearly
+	// always the same. It is zero if no interface has the node's address.
+	Link netip.Prefix `json:"link,omitzero"`
 }
 
 // Ensure asks for a service to be as its Spec says, enabled and started.

@@ -19,11 +19,7 @@ import (
 const (
 	corefile     = parts.ConfigDir + "/Corefile"
 	healthListen = "127.0.0.1:9254"
-	// uniqueLocalRange is to IPv6 what privateRanges are to IPv4.
-	uniqueLocalRange = "fc00::/7"
 )
-
-var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
 
 // ClusterAddress is the cluster IP of cluster DNS. It is fixed, so that node DNS needs no API server to start.
 func ClusterAddress(c *slipway.Cluster) netip.Addr { return parts.ServiceAddress(c.ServiceSubnet, 10) }
@@ -65,18 +61,7 @@ func basis(v *plan.View) string {
 }
 
 func nodeCorefile(v *plan.View, n *plan.Node) string {
-	own := parts.Address(n.Node)
-	allowed := append([]string{netip.PrefixFrom(own, own.BitLen()).String()}, privateRanges...)
-	if own.Is6() {
-		allowed = []string{allowed[0], uniqueLocalRange}
-	}
-	proxy := parts.Peek(v.Cluster.Options.Proxy.Config, struct {
-		ClusterCIDR string `json:"clusterCIDR"`
-	}{})
-	for _, podRange := range slipway.ParseSubnets(proxy.ClusterCIDR + "," + v.Wanted.PodSubnet) {
-		allowed = append(allowed, podRange.String())
-	}
-
+	access := accessRules(v.Cluster, parts.Address(n.Node), n.Report().Host.Link)
 	resolvers := upstreams(v)
 	if len(resolvers) == 0 {
 		resolvers = n.Report().Host.Nameservers
@@ -94,8 +79,7 @@ func nodeCorefile(v *plan.View, n *plan.Node) string {
     bind %s
     errors
     acl {
-        allow net %s
-        block
+        %s
     }
     cache 30 {
         servfail 0
@@ -112,7 +96,7 @@ func nodeCorefile(v *plan.View, n *plan.Node) string {
     reload 4s
     health %s
 %s}
-`, n.Address, strings.Join(allowed, " "), v.Cluster.ClusterDomain(), ClusterAddress(v.Cluster), healthListen, forward)
+`, n.Address, strings.Join(access, "\n        "), v.Cluster.ClusterDomain(), ClusterAddress(v.Cluster), healthListen, forward)
 }
 
 // ClusterCorefile configures cluster DNS. With no resolvers in the file, outside names go to the pod's

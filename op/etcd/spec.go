@@ -36,6 +36,7 @@ func (s subject) spec(n *plan.Node, _ state.Settings) service.Spec {
 	return service.Spec{
 		Programs: []service.Program{{Name: "etcd"}},
 		User:     "cke-etcd",
+		// TLS 1.2 and no profiling are etcd's own defaults. As flags they would stop an etcd that has them in extra_env.
 		Args: []string{
 			"--name=" + n.Address,
 			"--data-dir=" + dataDir,

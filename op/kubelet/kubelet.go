@@ -105,6 +105,11 @@ type kubeletDefaults struct {
 	ResolvConf            string `json:"resolvConf"`
 	RuntimeRequestTimeout string `json:"runtimeRequestTimeout"`
 	VolumePluginDir       string `json:"volumePluginDir"`
+	// The kubelet turns both handlers on unless told otherwise.
+	EnableDebugFlagsHandler bool   `json:"enableDebugFlagsHandler"`
+	EnableProfilingHandler  bool   `json:"enableProfilingHandler"`
+	ReadOnlyPort            int    `json:"readOnlyPort"`
+	TLSMinVersion           string `json:"tlsMinVersion"`
 }
 
 type enabled struct {
@@ -153,7 +158,7 @@ func kubeletSpec(v *plan.View, n *plan.Node, s state.Settings) service.Spec {
 	defaults := kubeletDefaults{
 		TypeMeta:     parts.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration"},
 		CgroupDriver: runtime.CgroupDriver(host, params), ClusterDomain: parts.Domain(s), ResolvConf: host.ResolvConf,
-		RuntimeRequestTimeout: "15m", VolumePluginDir: "/opt/volume/bin",
+		RuntimeRequestTimeout: "15m", VolumePluginDir: "/opt/volume/bin", TLSMinVersion: "VersionTLS12",
 	}
 
 	// Loopback is left out of its names, or a worker's certificate could stand in for an API server's behind rivers.

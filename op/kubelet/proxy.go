@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	proxyKubeconfig = "/etc/kubernetes/proxy/kubeconfig"
-	proxyConfig     = "/etc/kubernetes/proxy/config.yml"
+	proxyKubeconfig  = "/etc/kubernetes/proxy/kubeconfig"
+	proxyConfig      = "/etc/kubernetes/proxy/config.yml"
+	proxyMetricsPort = "10249"
 )
 
 // Proxy is kube-proxy.
@@ -62,8 +63,9 @@ type proxyForced struct {
 
 func proxySpec(v *plan.View, n slipway.Node, s state.Settings) service.Spec {
 	defaults := proxyDefaults{
-		TypeMeta:       parts.TypeMeta{APIVersion: "kubeproxy.config.k8s.io/v1alpha1", Kind: "KubeProxyConfiguration"},
-		proxyListeners: proxyListeners{MetricsBindAddress: "0.0.0.0"},
+		TypeMeta: parts.TypeMeta{APIVersion: "kubeproxy.config.k8s.io/v1alpha1", Kind: "KubeProxyConfiguration"},
+		// The metrics ask for no login, so they are kept off the node's other networks.
+		proxyListeners: proxyListeners{MetricsBindAddress: net.JoinHostPort(n.Address, proxyMetricsPort)},
 		BindAddress:    n.Address, ClusterCIDR: s.PodSubnet, HostnameOverride: n.Name(),
 	}
 	defaults.Conntrack.TCPEstablishedTimeout, defaults.Conntrack.TCPCloseWaitTimeout = "24h", "1h"
@@ -82,7 +84,7 @@ func proxySpec(v *plan.View, n slipway.Node, s state.Settings) service.Spec {
 		Modules:      []string{"nf_conntrack"},
 		// Its /livez fails when the rules cannot be synchronised, which a restart seldom mends.
 		Readiness:   listenerProbe(listeners.HealthzBindAddress, "10256", "/livez"),
-		Liveness:    listenerProbe(listeners.MetricsBindAddress, "10249", "/healthz"),
+		Liveness:    listenerProbe(listeners.MetricsBindAddress, proxyMetricsPort, "/healthz"),
 		CleanupArgs: []string{"--cleanup"},
 	}
 }
