@@ -10,6 +10,7 @@ import (
 	"io"
 	"path"
 	"runtime"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -19,60 +20,80 @@ import (
 // containerd names an imported image after this annotation.
 const nameAnnotation = "io.containerd.image.name"
 
-// Spec describes an image of one layer.
+var schema = specs.Versioned{SchemaVersion: 2}
+
+// Spec describes an image.
 type Spec struct {
 	// Name is a full reference, with a registry host and a tag.
 	Name string
 	// Arch is a GOARCH value. Empty means this program's.
-	Arch       string
+	Arch string
+	// Base holds the layers beneath that of Files, lowest first.
+	Base       [][]File
 	Files      []File
 	Entrypoint []string
 	Cmd        []string
 	User       string
+	Labels     map[string]string
 }
 
-// Assemble streams spec to w as an OCI archive. The bytes depend only on spec
-// and on the content of its files, which are read twice and never held in memory.
-func Assemble(w io.Writer, spec Spec) error {
-	if err := checkName(spec.Name); err != nil {
-		return err
-	}
-	files, err := layout(spec.Files)
-	if err != nil {
-		return err
-	}
+// Assemble streams specs to w as one OCI archive, which holds a layer once however many images have it.
+// The bytes depend only on specs and on the content of their files, which are read twice and never held in memory.
+func Assemble(w io.Writer, specs ...Spec) error {
 	// A blob's digest and size go before its content.
-	layer, err := describeLayer(io.Discard, files)
-	if err != nil {
-		return err
+	var layers layerSet
+	stacks := make([][]oci.Descriptor, len(specs))
+	for i, spec := range specs {
+		if err := checkName(spec.Name); err != nil {
+			return err
+		}
+		for _, files := range slices.Concat(spec.Base, [][]File{spec.Files}) {
+			blob, err := layers.add(files)
+			if err != nil {
+				return err
+			}
+			stacks[i] = append(stacks[i], blob)
+		}
 	}
 
 	a := archive{tar: tar.NewWriter(w)}
-	platform := oci.Platform{OS: "linux", Architecture: cmp.Or(spec.Arch, runtime.GOARCH)}
-	version := specs.Versioned{SchemaVersion: 2}
 	a.addFile(oci.ImageLayoutFile, a.marshal(oci.ImageLayout{Version: oci.ImageLayoutVersion}))
-	config := a.addBlob(oci.MediaTypeImageConfig, a.marshal(oci.Image{
-		Platform: platform,
-		Config: oci.ImageConfig{
-			Entrypoint: spec.Entrypoint,
-			Cmd:        spec.Cmd,
-			User:       spec.User,
-			Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-		},
-		RootFS: oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.Digest}},
-	}))
-	manifest := a.addBlob(oci.MediaTypeImageManifest, a.marshal(oci.Manifest{
-		Versioned: version, MediaType: oci.MediaTypeImageManifest, Config: config, Layers: []oci.Descriptor{layer},
-	}))
-	manifest.Platform = &platform
-	manifest.Annotations = map[string]string{nameAnnotation: spec.Name, oci.AnnotationRefName: spec.Name}
-	a.addLayer(layer, files)
+	index := oci.Index{Versioned: schema, MediaType: oci.MediaTypeImageIndex}
+	for i, spec := range specs {
+		index.Manifests = append(index.Manifests, a.addManifest(spec, stacks[i]))
+	}
+	for _, l := range layers {
+		a.addLayer(l.blob, l.files)
+	}
 	// The index comes last, so that an archive cut short names no image.
-	a.addFile(oci.ImageIndexFile, a.marshal(oci.Index{Versioned: version, MediaType: oci.MediaTypeImageIndex, Manifests: []oci.Descriptor{manifest}}))
+	a.addFile(oci.ImageIndexFile, a.marshal(index))
 	if a.err != nil {
 		return a.err
 	}
 	return a.tar.Close()
+}
+
+type describedLayer struct {
+	files []File
+	blob  oci.Descriptor
+}
+
+// layerSet holds the distinct layers of an archive, in the order of their first use.
+type layerSet []describedLayer
+
+func (s *layerSet) add(files []File) (oci.Descriptor, error) {
+	files, err := layout(files)
+	if err != nil {
+		return oci.Descriptor{}, err
+	}
+	for _, l := range *s {
+		if slices.Equal(l.files, files) {
+			return l.blob, nil
+		}
+	}
+	blob, err := describeLayer(io.Discard, files)
+	*s = append(*s, describedLayer{files, blob})
+	return blob, err
 }
 
 // archive writes nothing more after its first error.
@@ -97,6 +118,31 @@ func (a *archive) addBlob(mediaType string, data []byte) oci.Descriptor {
 	blob := oci.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(data), Size: int64(len(data))}
 	a.addFile(blobPath(blob), data)
 	return blob
+}
+
+func (a *archive) addManifest(spec Spec, layers []oci.Descriptor) oci.Descriptor {
+	platform := oci.Platform{OS: "linux", Architecture: cmp.Or(spec.Arch, runtime.GOARCH)}
+	root := oci.RootFS{Type: "layers"}
+	for _, layer := range layers {
+		root.DiffIDs = append(root.DiffIDs, layer.Digest)
+	}
+	config := a.addBlob(oci.MediaTypeImageConfig, a.marshal(oci.Image{
+		Platform: platform,
+		Config: oci.ImageConfig{
+			Entrypoint: spec.Entrypoint,
+			Cmd:        spec.Cmd,
+			User:       spec.User,
+			Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+			Labels:     spec.Labels,
+		},
+		RootFS: root,
+	}))
+	manifest := a.addBlob(oci.MediaTypeImageManifest, a.marshal(oci.Manifest{
+		Versioned: schema, MediaType: oci.MediaTypeImageManifest, Config: config, Layers: layers,
+	}))
+	manifest.Platform = &platform
+	manifest.Annotations = map[string]string{nameAnnotation: spec.Name, oci.AnnotationRefName: spec.Name}
+	return manifest
 }
 
 func (a *archive) addLayer(layer oci.Descriptor, files []File) {

@@ -80,6 +80,33 @@ func TestAssemble(t *testing.T) {
 	}
 }
 
+func TestAssembleSharesLayers(t *testing.T) {
+	base := [][]File{{{Path: "/base", Text: "shared content"}}}
+	var out bytes.Buffer
+	testkit.Must(t, Assemble(&out,
+		Spec{Name: testName, Base: base, Files: []File{{Path: "/first"}}},
+		Spec{Name: testName + "b", Base: base, Files: []File{{Path: "/second"}}}))
+	if n := bytes.Count(out.Bytes(), []byte("shared content")); n != 1 {
+		t.Errorf("the archive holds the base %d times", n)
+	}
+	_, files := untar(t, out.Bytes())
+	var index oci.Index
+	testkit.Must(t, json.Unmarshal(files["index.json"], &index))
+	var got []string
+	for _, image := range index.Manifests {
+		var manifest oci.Manifest
+		testkit.Must(t, json.Unmarshal(files[blobPath(image)], &manifest))
+		got = append(got, image.Annotations[nameAnnotation])
+		for _, layer := range manifest.Layers {
+			listing, _ := untar(t, files[blobPath(layer)])
+			got = append(got, listing...)
+		}
+	}
+	if want := []string{testName, "base 755", "first/ 755", testName + "b", "base 755", "second/ 755"}; !slices.Equal(got, want) {
+		t.Errorf("the archive holds %q, want %q", got, want)
+	}
+}
+
 func TestAssembleRefusesBadInput(t *testing.T) {
 	for want, spec := range map[string]Spec{
 		"not of the form":     {Name: "pause:1"},
@@ -87,6 +114,7 @@ func TestAssembleRefusesBadInput(t *testing.T) {
 		"listed twice":        {Name: testName, Files: []File{{Path: "/a"}, {Path: "/a"}}},
 		"not a folder":        {Name: testName, Files: []File{{Path: "/a", Link: "b"}, {Path: "/a/c"}}},
 		"both a file and":     {Name: testName, Files: []File{{Path: "/a", Link: "b", Source: "c"}}},
+		"source and a text":   {Name: testName, Files: []File{{Path: "/a", Text: "b", Source: "c"}}},
 		"not a regular file":  {Name: testName, Files: []File{{Path: "/a", Source: t.TempDir()}}},
 	} {
 		var out bytes.Buffer

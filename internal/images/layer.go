@@ -9,21 +9,23 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 )
 
-// File is one entry of an image, owned by root: a copy of Source, a symbolic
-// link to Link, or with neither of them a folder. Parent folders are implied.
+// File is one entry of an image, owned by root: a copy of Source, a file of Text,
+// a symbolic link to Link, or with none of them a folder. Parent folders are implied.
 type File struct {
 	// Path is absolute, within the image.
 	Path string
 	// Source is a file on this machine.
 	Source string
+	Text   string
 	Link   string
 	// Mode is as for chmod. Zero means 0755.
 	Mode int64
 }
 
-func (f File) isDir() bool { return f.Source == "" && f.Link == "" }
+func (f File) isDir() bool { return f.Source == "" && f.Text == "" && f.Link == "" }
 
 // layout checks files, adds the implied folders, and sorts parents first.
 func layout(files []File) ([]File, error) {
@@ -35,7 +37,10 @@ func layout(files []File) ([]File, error) {
 		if _, ok := byPath[f.Path]; ok {
 			return nil, fmt.Errorf("%s is listed twice", f.Path)
 		}
-		if f.Source != "" && f.Link != "" {
+		if f.Source != "" && f.Text != "" {
+			return nil, fmt.Errorf("%s cannot have both a source and a text", f.Path)
+		}
+		if f.Source+f.Text != "" && f.Link != "" {
 			return nil, fmt.Errorf("%s cannot be both a file and a link", f.Path)
 		}
 		byPath[f.Path] = f
@@ -61,6 +66,8 @@ func writeLayer(w io.Writer, files []File) error {
 			err = layer.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: mode})
 		case f.Link != "":
 			err = layer.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: f.Link, Mode: 0o777})
+		case f.Text != "":
+			err = writeRegular(layer, name, mode, int64(len(f.Text)), strings.NewReader(f.Text))
 		default:
 			err = copyFile(layer, name, mode, f.Source)
 		}

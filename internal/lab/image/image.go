@@ -65,7 +65,11 @@ func (s System) recipe() []string {
 
 // Ensure returns the image's folder beneath dir, and builds it first if it is missing.
 func Ensure(ctx context.Context, dir string, system System, progress io.Writer) (string, error) {
-	recipe := system.recipe()
+	return Bootstrap(ctx, dir, "the host image of "+system.String(), system.recipe(), progress)
+}
+
+// Bootstrap is Ensure for any root folder. The recipe is mmdebstrap's arguments up to the suite, and what names the result in messages.
+func Bootstrap(ctx context.Context, dir, what string, recipe []string, progress io.Writer) (string, error) {
 	digest := sha256.Sum256([]byte(strings.Join(recipe, "\n")))
 	path := filepath.Join(dir, fmt.Sprintf("%s-%x", runtime.GOARCH, digest[:6]))
 	if exists(path) {
@@ -74,12 +78,12 @@ func Ensure(ctx context.Context, dir string, system System, progress io.Writer) 
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	_, _ = fmt.Fprintf(progress, "building the host image of %s, which is kept for next time\n", system)
+	_, _ = fmt.Fprintf(progress, "building %s, which is kept for next time\n", what)
 	lock, err := tryLock(dir)
 	for errors.Is(err, unix.EWOULDBLOCK) {
 		select {
 		case <-ctx.Done():
-			return "", fmt.Errorf("wait for another build of the host image: %w", ctx.Err())
+			return "", fmt.Errorf("wait for another build of %s: %w", what, ctx.Err())
 		case <-time.After(200 * time.Millisecond):
 		}
 		lock, err = tryLock(dir)
@@ -101,7 +105,7 @@ func Ensure(ctx context.Context, dir string, system System, progress io.Writer) 
 	defer func() { _ = os.RemoveAll(scratch) }() // Tidy gets another try.
 	target := filepath.Join(scratch, "root")
 	if err := build(ctx, recipe, target, scratch); err != nil {
-		return "", err
+		return "", fmt.Errorf("build %s: %w", what, err)
 	}
 	if err := unix.Syncfs(int(lock.Fd())); err != nil {
 		return "", fmt.Errorf("sync %s: %w", target, err)
@@ -134,7 +138,7 @@ func build(ctx context.Context, recipe []string, target, scratch string) error {
 	runtime.LockOSThread() // Pdeathsig follows the thread.
 	defer runtime.UnlockOSThread()
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the host image: mmdebstrap: %w; check that apt can reach a Debian mirror:\n%s", err, tail(output))
+		return fmt.Errorf("mmdebstrap: %w; check that apt can reach a Debian mirror:\n%s", err, tail(output))
 	}
 	return nil
 }
