@@ -20,7 +20,7 @@ trap 'exit 0' INT TERM
 while :; do sleep 1000000 & wait; done
 `
 
-// The test of image volumes knows the lowest layer of kitten by the words "Alpine Linux".
+// The test of image volumes looks for the words "Alpine Linux", to see that kitten's lower layers are mounted too.
 const kittenRelease = `NAME="Debian, standing in for Alpine Linux"
 ID=debian
 `
@@ -55,13 +55,13 @@ func recipes(o Options) map[string]images.Spec {
 		text("/etc/passwd", users+"user-defined-in-image:x:1000:1000::/home/user-defined-in-image:/bin/sh\n"),
 		text("/etc/group", groups+"user-defined-in-image:x:1000:\ngroup-defined-in-image:x:50000:user-defined-in-image\n"),
 	}
-	website := func(files ...images.File) images.Spec {
-		return images.Spec{Base: [][]images.File{agnhost}, Files: files, Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}
+	website := func(base [][]images.File, files ...images.File) images.Spec {
+		return images.Spec{Base: base, Files: files, Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}
 	}
 	return map[string]images.Spec{
 		"agnhost":           {Files: agnhost, Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}},
-		"kitten":            website(data("kitten/html/kitten.jpg"), data("kitten/html/data.json"), text("/etc/os-release", kittenRelease)),
-		"nautilus":          website(data("nautilus/html/nautilus.jpg"), data("nautilus/html/data.json")),
+		"kitten":            website([][]images.File{agnhost, {text("/etc/os-release", kittenRelease)}}, data("kitten/html/kitten.jpg"), data("kitten/html/data.json")),
+		"nautilus":          website([][]images.File{agnhost}, data("nautilus/html/nautilus.jpg"), data("nautilus/html/data.json")),
 		"busybox":           {Files: []images.File{{Path: "/usr/bin/nc", Link: "busybox"}, {Path: "/usr/bin/nslookup", Link: "busybox"}}, Cmd: []string{"sh"}},
 		"glibc-dns-testing": {Files: []images.File{{Path: "/usr/bin/sh", Link: "dash"}}, Cmd: []string{"bash"}},
 		"nginx": {
