@@ -2,7 +2,6 @@ package slipway
 
 import (
 	"fmt"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -79,9 +78,6 @@ func (c *Cluster) Warnings() []FieldError {
 	var v validator
 	if n := len(c.ControlPlanes()); n > 0 && n%2 == 0 {
 		v.fail("nodes", "%d control planes survive no more failures than %d would; use an odd number", n, n-1)
-	}
-	if u, err := url.Parse(c.Artifacts.Mirror); err == nil && u.User != nil {
-		v.fail("artifacts.mirror", "its login is stored in clear, and `ckecli cluster get` prints it; store it with `ckecli credential set NAME`, and write `credential: NAME` beside mirror")
 	}
 	v.emptyGroups(c)
 	v.shortCertificates(c)

@@ -40,15 +40,11 @@ func (v *validator) artifactMirror(a Artifacts) {
 	v.credential("artifacts.credential", a.Credential)
 	u, err := url.Parse(a.Mirror)
 	switch {
+	case strings.Contains(a.Mirror, "@"):
+		// A password with a slash would pass for a port and a path, so the parser is not asked.
+		v.fail("artifacts.mirror", "must hold no user or password, since this file is stored in clear; store them with `ckecli credential set NAME`, and write `credential: NAME` beside mirror")
 	case err != nil, u.Scheme != "https" && u.Scheme != "http", u.Hostname() == "", strings.ContainsAny(a.Mirror, "?#"):
 		v.fail("artifacts.mirror", "must be an https:// or http:// URL without a query; for a local folder, use directory")
-	case strings.Contains(u.EscapedPath(), "@"):
-		// A password with a slash would pass for a port and a path.
-		v.fail("artifacts.mirror", "has '@' in its path; percent-encode special characters in the password, such as %%2F for '/'")
-	case u.User != nil && a.Credential != "":
-		v.fail("artifacts.mirror", "has a login, and so has artifacts.credential; take it out of the URL")
-	case u.User != nil && a.Delivery == DeliveryPull:
-		v.fail("artifacts.mirror", "has a login, which nodes are not given; store it with `ckecli credential set NAME`, and write `credential: NAME` beside mirror")
 	case u.Scheme == "http" && a.CA != "":
 		v.fail("artifacts.ca", "has no use with plain HTTP; remove it, or use HTTPS")
 	case a.CA != "":

@@ -95,15 +95,11 @@ func TestValidate(t *testing.T) {
 		{"kubernetes_version", "such as", func(c *Cluster) { c.KubernetesVersion = "latest" }},
 		{"", "", func(c *Cluster) { c.KubernetesVersion = "1.37.0" }},
 		{"artifacts", "not both", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://example.com", Directory: "/srv"} }},
-		{"artifacts.mirror", "percent-encode", func(c *Cluster) { c.Artifacts.Mirror = "https://ops:12/34@mirror.example" }},
+		{"artifacts.mirror", "no user or password", func(c *Cluster) { c.Artifacts.Mirror = "https://ops:12/34@mirror.example" }},
 		{"artifacts.mirror", "URL", func(c *Cluster) { c.Artifacts.Mirror = "/srv" }},
 		{"", "", func(c *Cluster) {
 			c.Artifacts = Artifacts{Mirror: "https://mirror.example", Credential: "mirror", Delivery: DeliveryPull, PushLimitMbps: 1}
 		}},
-		{"artifacts.mirror", "nodes are not given", func(c *Cluster) {
-			c.Artifacts = Artifacts{Mirror: "https://a:b@mirror.example", Delivery: DeliveryPull}
-		}},
-		{"artifacts.mirror", "take it out", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://a:b@mirror.example", Credential: "x"} }},
 		{"artifacts.ca", "PEM", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "https://mirror.example", CA: "ca.pem"} }},
 		{"artifacts.ca", "plain HTTP", func(c *Cluster) { c.Artifacts = Artifacts{Mirror: "http://mirror.example", CA: "ca.pem"} }},
 		{"artifacts.credential", "only for a mirror", func(c *Cluster) { c.Artifacts.Credential = "mirror" }},
@@ -200,13 +196,12 @@ func TestValidateReportsEverything(t *testing.T) {
 	}
 }
 
-func TestLoginInTheMirrorWarns(t *testing.T) {
-	for mirror, want := range map[string]int{"https://mirror.example": 0, "https://ops:hunter2@mirror.example": 1, "https://hunter2@mirror.example": 1} {
+func TestLoginInTheMirrorIsRefused(t *testing.T) {
+	for _, mirror := range []string{"https://ops:hunter2@mirror.example", "https://hunter2@mirror.example", "https://ops:hunter2#@mirror.example"} {
 		c := validCluster()
 		c.Artifacts = Artifacts{Mirror: mirror}
-		warnings, err := c.Warnings(), c.Validate()
-		if len(warnings) != want || err != nil || strings.Contains(FieldErrors(warnings).Error(), "hunter2") {
-			t.Errorf("%s: warnings %v, error %v", mirror, warnings, err)
+		if err := c.Validate(); err == nil || !strings.Contains(err.Error(), "ckecli credential set") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", mirror, err)
 		}
 	}
 }
