@@ -94,6 +94,7 @@ func TestAwaitQuotesWhyAServiceKeepsExiting(t *testing.T) {
 		"E1225 07:00:00.000001     12 run.go:72] \"command failed\" err=\"no\"\n": `"command failed" err="no"`,
 		"panic: oh\n\ngoroutine 1 [running]:\nmain.main()\n\t/main.go:1\n":        "panic: oh",
 		"hello\ngoodbye\n": "goodbye",
+		"Error: TOKEN is hush-env, and the file says hush-config\n": "TOKEN is (hidden), and the file says (hidden)",
 	} {
 		n, c, _ := installed(t)
 		n.fake.with(func() { n.fake.crashing, n.fake.journal = true, strings.Repeat(journal+systemd, 3) })

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/slipway-k8s/slipway/internal/redact"
 	"github.com/slipway-k8s/slipway/internal/service"
 )
 
@@ -49,7 +50,7 @@ func (m *machine) failure(ctx context.Context, name service.Name, since time.Tim
 	if err != nil {
 		return &service.Failure{Service: name, Reason: reason, Log: []string{"the journal cannot be read: " + err.Error()}}
 	}
-	lines := usefulLines(name, journal)
+	lines := usefulLines(name, redact.Hide(journal, m.userSecrets(name)...))
 	telling := tellingLine(lines, exited)
 	log := lines[max(0, len(lines)-logLines):]
 	if telling != "" {

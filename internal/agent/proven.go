@@ -42,6 +42,21 @@ func (m *machine) provenSpec(now service.Spec) (service.Spec, error) {
 	return proven.WithLivePartsOf(now), nil
 }
 
+// userSecrets lists what the service may have repeated in its log, and must not leave the node.
+func (m *machine) userSecrets(name service.Name) (values []string) {
+	r, err := m.record(name)
+	if err != nil || r == nil {
+		return nil
+	}
+	for _, hash := range []string{r.Hashes.Restart, r.ProvenHash} {
+		var spec service.Spec
+		if json.Unmarshal([]byte(m.read(specPath(name, hash))), &spec) == nil {
+			values = append(values, spec.UserSecrets()...)
+		}
+	}
+	return values
+}
+
 // dropSpecs deletes a service's kept Specs, but for those with the given hashes.
 func (m *machine) dropSpecs(name service.Name, keep ...string) error {
 	files, err := m.list(recordDir)

@@ -13,6 +13,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/redact"
+	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // keptOutput is how much of the end of its output a Result holds.
@@ -27,7 +30,7 @@ type Command struct {
 // Result is what a command printed, without white space around it.
 type Result struct {
 	Stdout string
-	// Output holds both streams.
+	// Output holds both streams, less the values of flags that look secret, so that it may be recorded.
 	Output string
 }
 
@@ -46,7 +49,11 @@ func (c Command) Run(ctx context.Context) (Result, error) {
 	// A command may end well and leave a child behind that holds its streams.
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()
-	result := Result{Stdout: stdout.String(), Output: both.String()}
+	var secrets []string
+	for _, value := range service.SecretArgs(c.Argv) {
+		secrets = append(secrets, value)
+	}
+	result := Result{Stdout: stdout.String(), Output: redact.Hide(both.String(), secrets...)}
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return result, nil

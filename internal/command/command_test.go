@@ -57,3 +57,10 @@ func TestChildrenEndToo(t *testing.T) {
 		t.Errorf("the child lives on: %v", err)
 	}
 }
+
+func TestOutputLosesSecretFlags(t *testing.T) {
+	result, err := Command{Argv: []string{"echo", "--user=operator", "--password=hunter2", "--token", "swordfish"}}.Run(t.Context())
+	if err != nil || result.Output != "--user=operator --password=(hidden) --token (hidden)" {
+		t.Errorf("%+v, %v", result, err)
+	}
+}

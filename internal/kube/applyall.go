@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -157,13 +156,10 @@ func (b batch) apply(ctx context.Context, d manifest.Document, at Mapping) (*uns
 		return nil, fmt.Errorf("%w; add that Namespace", err)
 	}
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && d.IsSecret() {
-		refusal.ErrStatus.Message = quotedValue.ReplaceAllString(refusal.ErrStatus.Message, "")
+		refusal.ErrStatus.Message = withoutValues(refusal.ErrStatus.Message, object)
 	}
 	return live, err
 }
-
-// quotedValue is the end of a complaint about a value of the wrong type, which repeats the value.
-var quotedValue = regexp.MustCompile(`(?s), got .*`)
 
 // passing reports whether an error is about the cluster's state rather than the manifest.
 func passing(err error) bool {

@@ -52,20 +52,6 @@ func (r *rollout) addStatus(n *plan.Node, status *slipway.ServiceStatus) {
 	r.plan.Services[n.Address] = append(services, *status)
 }
 
-// hideSecrets blanks the values of flags whose names end like a secret's.
-func hideSecrets(args []string) []string {
-	shown := slices.Clone(args)
-	for i, arg := range args {
-		switch flag := service.SecretFlag(arg); {
-		case strings.HasSuffix(flag, "="):
-			shown[i] = flag + "(hidden)"
-		case flag != "" && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-"):
-			shown[i+1] = "(hidden)"
-		}
-	}
-	return shown
-}
-
 // diffOnce shows a change for the first node that it concerns, and again where node groups make it another.
 func (r *rollout) diffOnce(groupChange string, from, to *service.Spec) string {
 	if r.showedDiff[groupChange] {
@@ -113,7 +99,7 @@ func specText(spec, before *service.Spec) string {
 			fmt.Fprintf(&text, "  %s\n", hidden(slices.Contains(before.Files, f)))
 			continue
 		}
-		for line := range strings.Lines(f.Content) {
+		for line := range strings.Lines(hideHeaders(f.Content)) {
 			fmt.Fprintf(&text, "  %s\n", strings.TrimSuffix(line, "\n"))
 		}
 	}

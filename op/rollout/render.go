@@ -16,7 +16,7 @@ type target struct {
 	// Spec may be shared among nodes and decisions, so nobody may change it.
 	*service.Spec
 	hashes service.Hashes
-	// config is the content of the component's ConfigPath, unless that is the user's own file.
+	// config is the content of the component's ConfigPath as the status shows it, unless that is the user's own file.
 	config slipway.ComponentConfig
 	// proven means that the node's own copy of what last worked is meant, with this Spec's live parts.
 	proven bool
@@ -55,7 +55,7 @@ func (r *rollout) renderAfresh(n *plan.Node, g service.Generation) target {
 	if !reflect.DeepEqual(&spec, r.latest[g].Spec) {
 		t := target{Spec: &spec, hashes: spec.Hashes()}
 		if i := slices.IndexFunc(spec.Files, func(f service.File) bool { return f.Path == r.ConfigPath && !f.Private }); i >= 0 {
-			t.config = slipway.ComponentConfig(spec.Files[i].Content)
+			t.config = slipway.ComponentConfig(hideHeaders(spec.Files[i].Content))
 		}
 		r.latest[g] = t
 	}
