@@ -223,7 +223,7 @@ func (c *controller) decideAndStart(ctx context.Context, st *state.State) (slipw
 	world := plan.World{
 		Store: c.leader, Authority: c.Authority.For(c.leader), Encryption: c.Authority.For(c.leader),
 		Programs: c.links.fleet, Nodes: c.links.fleet, Etcd: c.links.etcd, Kube: c.links.kube, Resources: resources{c.Store, c.links.kube},
-		Commands: localHost{}, Clock: localHost{}, Backups: c.backupsOf(st),
+		Unsealer: c.Authority, Commands: localHost{}, Clock: localHost{}, Backups: c.backupsOf(st),
 		Rotation: plan.Rotation{Keys: c.Authority.For(c.leader), Holders: c.links.kube, Storage: c.links.etcd},
 		Copies:   storeCopies{c.Options, c.leader.Mirror(), c.links.fleet, &c.sealed},
 	}

@@ -33,8 +33,15 @@ func (a *app) resourceSet() *cobra.Command {
 			return err
 		}
 		documents, changed := a.withoutIdleHooks(documents), false
+		sealer, err := s.sealerFor(ctx, documents)
+		if err != nil {
+			return err
+		}
 		err = s.store.EditResources(ctx, func(st *state.State) ([]state.Change, error) {
 			placed, err := resource.InNamespace(st, documents, *namespace)
+			if err == nil && sealer != nil {
+				placed, err = resource.Seal(st, placed, sealer)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -134,7 +141,7 @@ func (a *app) resourceList() *cobra.Command {
 
 func (a *app) resourceGet() *cobra.Command {
 	return &cobra.Command{
-		Use: "get KEY", Short: "Print a resource as it was stored", Args: arguments(1, 1), Example: "  ckecli resource get ConfigMap/shop/prices",
+		Use: "get KEY", Short: "Print a resource as it was written", Args: arguments(1, 1), Example: "  ckecli resource get ConfigMap/shop/prices",
 		RunE: a.onStore(func(ctx context.Context, s *session, args []string) error {
 			st, err := s.store.ReadResources(ctx)
 			if err != nil {
@@ -144,9 +151,13 @@ func (a *app) resourceGet() *cobra.Command {
 			if r == nil {
 				return errNoResource(args[0])
 			}
-			text := bytes.TrimSpace(r.Text)
-			if bytes.HasPrefix(bytes.TrimLeft(r.Text, "\n"), []byte(" ")) {
-				text = bytes.TrimRight(r.Text, " \t\n") // An indented document must keep its first line in step.
+			written, err := s.asWritten(ctx, r)
+			if err != nil {
+				return err
+			}
+			text := bytes.TrimSpace(written)
+			if bytes.HasPrefix(bytes.TrimLeft(written, "\n"), []byte(" ")) {
+				text = bytes.TrimRight(written, " \t\n") // An indented document must keep its first line in step.
 			}
 			_, err = fmt.Fprintf(s.stdout, "%s\n", text)
 			return err

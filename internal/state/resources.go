@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/json"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,8 +40,21 @@ type Reading struct {
 	Annotations map[string]string
 	// Adds is the kind that a CRD defines.
 	Adds schema.GroupKind
+	Envelope
 	// Err says why the rest is empty.
 	Err error
+}
+
+// Envelope is the part of a stored Secret that holds the real one. The rest then only names it.
+type Envelope struct {
+	Sealed *Sealed `json:"slipway_sealed"`
+}
+
+// Sealed is the text of a Secret under the key file.
+type Sealed struct {
+	// Version is random, and changes with the object. It stands in for a digest, which would confirm a guess at a value.
+	Version string `json:"version"`
+	Text    []byte `json:"text"`
 }
 
 // NewResource is for a resource that is not in the store.
@@ -53,6 +67,9 @@ func (r *Resource) Read() *Reading {
 		if r.reading.Err = err; err == nil {
 			adds, _ := d.Defines()
 			r.reading = Reading{Document: d, Digest: service.Digest(d.JSON), Annotations: d.Object().GetAnnotations(), Adds: adds}
+			if d.IsSecret() && json.Unmarshal(d.JSON, &r.reading.Envelope) == nil && r.reading.Sealed != nil {
+				r.reading.Digest = r.reading.Sealed.Version
+			}
 		}
 	})
 	return &r.reading

@@ -30,6 +30,7 @@ type World struct {
 	Etcd       Etcd
 	Kube       Kube
 	Resources  Resources
+	Unsealer   Unsealer
 	Commands   Commands
 	Backups    Backups
 	Clock      Clock
@@ -44,6 +45,11 @@ type Resources interface {
 	Finish(ctx context.Context) error
 	// Apply applies rank after rank, as field manager cke. One that fails stops no other. The outcomes are laid out like the ranks.
 	Apply(ctx context.Context, ranks [][]manifest.Document) [][]observed.Applied
+}
+
+// Unsealer opens the Secrets among the user's resources.
+type Unsealer interface {
+	UnsealResource(name string, sealed []byte) ([]byte, error)
 }
 
 // Backups keeps copies of etcd and the store.

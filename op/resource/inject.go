@@ -64,13 +64,18 @@ func TrustLag(v *plan.View) string {
 	return ""
 }
 
-// complete adds the revision, and what the annotations ask for. Otherwise it returns the failure.
+// complete unseals a resource, and adds the revision and what the annotations ask for. Otherwise it returns the failure.
 func complete(ctx context.Context, w plan.World, e *entry, trust state.Trust) (manifest.Document, *observed.Applied) {
-	object := e.Object()
-	err := setText(object, strconv.FormatInt(e.Revision, 10), "metadata", "annotations", revisionAnnotation)
+	written, err := Unseal(e.Reading, w.Unsealer)
+	if err != nil {
+		return written, &observed.Applied{Err: err}
+	}
+	object := written.Object()
+	annotated := object.GetAnnotations() != nil
+	err = setText(object, strconv.FormatInt(e.Revision, 10), "metadata", "annotations", revisionAnnotation)
 	switch {
 	case err != nil:
-	case e.Annotations == nil && object.GetAnnotations() == nil:
+	case !annotated && object.GetAnnotations() == nil:
 		err = errors.New("the values of metadata.annotations must be text; put true and numbers in quotes")
 	case wantsCA(e.Reading):
 		err = injectCA(object, trust.CAs[service.CAWebhook].PEM)
