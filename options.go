@@ -97,6 +97,8 @@ type APIServerParams struct {
 	AuditLogEnabled bool   `json:"audit_log_enabled"`
 	AuditLogPolicy  string `json:"audit_log_policy"`
 	AuditLogPath    string `json:"audit_log_path"`
+
+	OIDC []OIDCIssuer `json:"oidc,omitempty"`
 }
 
 // SchedulerParams holds the settings of kube-scheduler.

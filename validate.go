@@ -58,6 +58,7 @@ func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.managementState("management_state", c.ManagementState)
 	v.logging("logging", c.Logging)
 	v.options(&c.Options)
+	v.authentication(c)
 	v.nodeGroups(c.NodeGroups)
 	v.reboot(c.Reboot)
 	v.repair(c.Repair)
@@ -81,6 +82,7 @@ func (c *Cluster) Warnings() []FieldError {
 	}
 	v.emptyGroups(c)
 	v.shortCertificates(c)
+	v.openToAnonymous(c.Options.APIServer)
 	return v.errs
 }
 

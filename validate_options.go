@@ -4,7 +4,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -71,13 +70,6 @@ func (v *validator) reservedFlags(o *Options) {
 	}
 	if _, set := o.Etcd.ExtraEnv["ETCD_WAL_DIR"]; set {
 		v.fail(entry("options.etcd.extra_env", "ETCD_WAL_DIR"), "cannot be set: %s", elsewhere)
-	}
-	for _, arg := range o.APIServer.Args() {
-		if value, found := strings.CutPrefix(arg, "--anonymous-auth="); found {
-			if allowed, err := strconv.ParseBool(value); err == nil && !allowed {
-				v.fail("options.kube-api.extra_args", "%s would fail the health checks; use --authentication-config to allow anonymous requests for /livez and /readyz only", arg)
-			}
-		}
 	}
 }
 

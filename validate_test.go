@@ -113,7 +113,9 @@ func TestValidate(t *testing.T) {
 		{"options.etcd.logging", "extra_args", func(c *Cluster) { c.Options.Etcd.Logging.Level = new(0) }},
 		{"options.etcd.extra_args", "--wal-dir cannot be set", func(c *Cluster) { c.Options.Etcd.ExtraArgs = []string{"--wal-dir /fast"} }},
 		{"options.etcd.extra_env[ETCD_WAL_DIR]", "mount or link", func(c *Cluster) { c.Options.Etcd.ExtraEnv = map[string]string{"ETCD_WAL_DIR": "/fast"} }},
-		{"options.kube-api.extra_args", "--authentication-config", func(c *Cluster) { c.Options.APIServer.ExtraArgs = []string{"--anonymous-auth=false"} }},
+		{"options.kube-api.extra_args", "--authentication-config", func(c *Cluster) {
+			c.Options.APIServer.ExtraArgs = []string{"--anonymous-auth=false --authentication-config=/a"}
+		}},
 		{"reboot.topology_key", "", func(c *Cluster) { c.Reboot.TopologyKey = "not a key" }},
 		{"repair.auto_repair", "no procedure for the machine type", func(c *Cluster) { c.Repair.AutoRepair = &AutoRepair{MachineType: "unknown"} }},
 		{"options.etcd.volume_name", "plain file name", func(c *Cluster) { c.Options.Etcd.VolumeName = ".." }},

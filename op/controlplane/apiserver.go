@@ -26,13 +26,16 @@ const (
 	ServiceAccountCert = parts.PKI + "/service-account.crt"
 	// ServiceAccountKey signs them.
 	ServiceAccountKey = parts.PKI + "/service-account.key"
+	// kubeletClient is who the API server is to kubelets.
+	kubeletClient = "kubernetes"
+	oldestTLS     = "--tls-min-version=VersionTLS12"
 )
 
 // APIServer is kube-apiserver.
 func APIServer(v *plan.View) rollout.Component {
 	return rollout.Component{
 		Name: service.APIServer, Phase: slipway.PhaseK8sStart, Klog: true, Guard: Guard(v),
-		Params: func(o slipway.Options) slipway.ServiceParams { return o.APIServer.ServiceParams },
+		Params: apiServerParams,
 		Render: func(n *plan.Node, s state.Settings) service.Spec { return apiServerSpec(n.Node, s, v.State.Trust) },
 		Placement: func(n *plan.Node) rollout.Placement {
 			// A former control plane serves until one of the file's does, and all nodes know of it.
@@ -109,7 +112,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 		serving.Identity = parts.WithHost(serving.Identity, name)
 	}
 	toEtcd := parts.ClientCertificate(parts.PKI+"/apiserver-etcd-client", service.CAEtcdClient, "kube-apiserver")
-	toKubelet := parts.ClientCertificate(parts.PKI+"/apiserver-kubelet-client", service.CAKubernetes, "kubernetes")
+	toKubelet := parts.ClientCertificate(parts.PKI+"/apiserver-kubelet-client", service.CAKubernetes, kubeletClient)
 	frontProxy := parts.ClientCertificate(parts.PKI+"/aggregation", service.CAAggregation, "front-proxy-client")
 	serving.Reload, toEtcd.Reload, frontProxy.Reload = service.ReloadsAtOnce, service.ReloadsAtOnce, service.ReloadsAtOnce
 	aggregationCA := parts.CAFile(parts.PKI+"/aggregation-ca.crt", trust, service.CAAggregation)
@@ -124,6 +127,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 			"--authorization-mode=Node,RBAC",
 			"--enable-admission-plugins=NodeRestriction,DenyServiceExternalIPs",
 			"--profiling=false",
+			oldestTLS,
 			"--service-cluster-ip-range=" + s.ServiceSubnet,
 			"--client-ca-file=" + parts.KubernetesCA,
 			"--tls-cert-file=" + serving.Path + ".crt",
@@ -164,6 +168,7 @@ func apiServerSpec(n slipway.Node, s state.Settings, trust state.Trust) service.
 		// A restart does not bring etcd back.
 		Liveness: service.Probe{URL: health + "/livez?exclude=etcd", CAFile: parts.KubernetesCA},
 	}
+	authenticate(&spec, s.Options.APIServer)
 	if params := s.Options.APIServer; params.AuditLogEnabled {
 		policy := service.File{Path: apiDir + "/audit-policy.yaml", Mode: 0o600, Content: params.AuditLogPolicy}
 		spec.Files = append(spec.Files, policy)

@@ -108,6 +108,7 @@ func controllerSpec(v *plan.View, n slipway.Node, name service.Name, kubeconfig 
 			"--authorization-kubeconfig=" + kubeconfig,
 			"--tls-cert-file=" + serving.Path + ".crt",
 			"--tls-private-key-file=" + serving.Path + ".key",
+			oldestTLS,
 		},
 		Files:        []service.File{parts.CAFile(parts.KubernetesCA, v.State.Trust, service.CAKubernetes), parts.Kubeconfig(kubeconfig, v.Cluster.Name, client.Path)},
 		Certificates: []service.Certificate{client, serving},

@@ -33,6 +33,7 @@ type values struct {
 	AddressType string
 	// WithdrawnEtcdAddresses are those of members that are about to reboot.
 	EtcdAddresses, WithdrawnEtcdAddresses []string
+	NodeNames                             []string
 }
 
 type object struct {
@@ -109,6 +110,10 @@ func wanted(v *plan.View) values {
 	if dns.ClusterAddress(v.Cluster).Is6() {
 		w.AddressType = "IPv6"
 	}
+	w.NodeNames = make([]string, len(v.Cluster.Nodes))
+	for i, n := range v.Cluster.Nodes {
+		w.NodeNames[i] = n.Name()
+	}
 	for _, m := range v.Seen.Etcd.Members {
 		if n := v.Node(m.Address); n != nil && n.Rebooting && len(v.Seen.Etcd.Members) > 1 {
 			w.WithdrawnEtcdAddresses = append(w.WithdrawnEtcdAddresses, m.Address)
@@ -129,7 +134,7 @@ func render(w values) []object {
 	for document := range strings.SplitSeq(text.String(), "\n---\n") {
 		objects = append(objects, parsed.Get(document, func() object { return parse(document) }))
 	}
-	return objects
+	return append(objects, nodePolicy(w.NodeNames))
 }
 
 var parsed parts.Memo[object]

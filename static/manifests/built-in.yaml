@@ -189,3 +189,11 @@ endpoints:
 {{- end}}
 ports:
 - {name: "", port: 2379, protocol: TCP}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: cke-listed-nodes
+spec:
+  policyName: cke-listed-nodes
+  validationActions: [Deny]
