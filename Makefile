@@ -30,7 +30,7 @@ unit:
 
 # One package at a time, since each boots labs. RUN picks scenarios by name.
 mtest:
-	go test -tags mtest -count=1 -v -timeout 3h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent ./internal/kube ./internal/readiness/waiter ./internal/handover ./internal/upcheck ./internal/backup ./internal/pki)
+	go test -tags mtest -count=1 -v -timeout 3h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent ./internal/kube ./internal/readiness/waiter ./internal/handover ./internal/upcheck ./internal/backup ./internal/pki ./op/resource)
 
 # ONLY picks benchmarks by name, with commas between.
 bench: build
