@@ -197,6 +197,18 @@ func (s *scenario) copyTo(host, from, to string) {
 	s.must(err)
 }
 
+// installTestProgram builds a command in testdata, and puts it on a host as /srv/NAME/NAME.
+func (s *scenario) installTestProgram(host, name string) {
+	s.Helper()
+	program := filepath.Join(s.TempDir(), name)
+	build := exec.Command("go", "build", "-o", program, "./testdata/"+name)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	_, err := output(build)
+	s.must(err)
+	s.on(host, "mkdir -p /srv/"+name)
+	s.copyTo(host, program, "/srv/"+name+"/"+name)
+}
+
 func output(cmd *exec.Cmd) (string, error) {
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint

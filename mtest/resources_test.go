@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -84,7 +83,7 @@ func TestResources(t *testing.T) {
 	s.apply()
 	s.must(demo.LoadImage(t.Context(), s.lab, "cp1"))
 	s.must(demo.WriteKubeconfig(t.Context(), s.lab))
-	s.on("cp1", "mkdir -p /srv/cni /srv/webhook")
+	s.on("cp1", "mkdir -p /srv/cni")
 	daemon := s.daemon()
 
 	s.step("a Deployment installs the network plugin", func(s *scenario) {
@@ -99,13 +98,13 @@ func TestResources(t *testing.T) {
 		s.awaitResource("Deployment/net/installer", "Applied", "Current")
 	})
 
+	s.step("node DNS answers the plugin's pods, and not the node's link", func(s *scenario) {
+		s.wantPodsResolve("cp1")
+		s.wantOutsiderRefused("cp1")
+	})
+
 	s.step("a webhook works with the injected CA", func(s *scenario) {
-		program := filepath.Join(s.TempDir(), "webhook")
-		build := exec.Command("go", "build", "-o", program, "./testdata/webhook")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		_, err := output(build)
-		s.must(err)
-		s.copyTo("cp1", program, "/srv/webhook/webhook")
+		s.installTestProgram("cp1", "webhook")
 		s.resources("set", s.testdata("webhook.yaml"))
 		s.awaitResource("ValidatingWebhookConfiguration/names", "Applied")
 		const limitRange = "{apiVersion: v1, kind: LimitRange, metadata: {namespace: net, name: %s}, spec: {limits: []}}\n---\n"
