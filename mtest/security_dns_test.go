@@ -18,7 +18,7 @@ import (
 const apiServiceName = "kubernetes.default.svc.cluster.local."
 
 func nodeDNSIsClosed(s *scenario) {
-	s.wantPodsResolve("w1")
+	s.wantPodsResolve("w1") // The name is now in the cache, which must not answer others either.
 	for _, host := range s.hosts() {
 		s.wantOutsiderRefused(host)
 	}

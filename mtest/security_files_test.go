@@ -17,8 +17,8 @@ const registryUser = "robot"
 // findByContent prints the mode and path of each file under $0 that matches the pattern on standard input.
 // It leaves out the distribution's own files, the kernel's, pods' root file systems, and what is as large as a program.
 const findByContent = `pattern=$(cat)
-find "$0" \( -path /proc -o -path /sys -o -path /usr -o -name rootfs \) -prune -o -type f -size -2049k -print0 2>/dev/null |
-	xargs -0r grep -lsZE -e "$pattern" | xargs -0r stat -c '%a %n'`
+find "$0" \( -path /dev -o -path /proc -o -path /sys -o -path /usr -o -name rootfs \) -prune -o -type f -size -2049k -print0 2>/dev/null |
+	xargs -0r timeout 60 grep -lsZE -e "$pattern" | xargs -0r stat -c '%a %n'`
 
 func keysArePrivate(s *scenario) {
 	const privateKey, encryptionConfig = "private key", "encryption config"

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/op/dns"
 	"github.com/slipway-k8s/slipway/op/parts"
 )
 
@@ -38,6 +39,8 @@ func portsOf(c *slipway.Cluster, n slipway.Node) []port {
 		{service: service.Rivers, number: parts.RiversPort, on: parts.Loopback},
 		{service: service.NodeDNS, number: 53, on: own},
 		{service: service.NodeDNS, number: 53, on: own, udp: true},
+		{service: service.NodeDNS, number: dns.CachePort, on: parts.Loopback},
+		{service: service.NodeDNS, number: dns.CachePort, on: parts.Loopback, udp: true},
 		{service: service.NodeDNS, number: 9254, on: parts.Loopback},
 	}
 	if proxy := parts.Peek(c.Options.Proxy.Config, proxyChoices{}); !c.Options.Proxy.Disable {
@@ -156,7 +159,7 @@ func (s *subject) names(seen namesakes) {
 }
 
 func (s *subject) guards() {
-	const opening = "the ports in docs/networking.md, and forwarding for the pod and Service subnets"
+	const opening = "the ports in docs/security.md, and forwarding for the pod and Service subnets"
 	if s.Facts.Firewalld {
 		s.find(Warning, "firewall", "allow "+opening+", or run `systemctl disable --now firewalld`", "firewalld is running, and by default blocks traffic between nodes and pods")
 	}

@@ -19,6 +19,8 @@ import (
 const (
 	corefile     = parts.ConfigDir + "/Corefile"
 	healthListen = "127.0.0.1:9254"
+	// CachePort is where, on loopback, node DNS passes the queries that it accepts.
+	CachePort = 9253
 )
 
 // ClusterAddress is the cluster IP of cluster DNS. It is fixed, so that node DNS needs no API server to start.
@@ -75,28 +77,36 @@ func nodeCorefile(v *plan.View, n *plan.Node) string {
 	if len(resolvers) > 0 {
 		forward = "    forward . " + strings.Join(resolvers, " ") + "\n"
 	}
-	return fmt.Sprintf(`(common) {
-    bind %s
+	// Within one server CoreDNS answers from its cache before it asks acl, so the cache is a second server behind the first.
+	return fmt.Sprintf(`. {
+    bind %[1]s
     errors
+    reload 4s
+    health %[2]s
     acl {
-        %s
+        %[3]s
     }
+    forward . 127.0.0.1:%[4]d {
+        max_fails 0
+    }
+}
+(cached) {
+    bind 127.0.0.1
+    errors
     cache 30 {
         servfail 0
     }
 }
-%s in-addr.arpa ip6.arpa {
-    import common
-    forward . %s {
+%[5]s:%[4]d in-addr.arpa:%[4]d ip6.arpa:%[4]d {
+    import cached
+    forward . %[6]s {
         force_tcp
     }
 }
-. {
-    import common
-    reload 4s
-    health %s
-%s}
-`, n.Address, strings.Join(access, "\n        "), v.Cluster.ClusterDomain(), ClusterAddress(v.Cluster), healthListen, forward)
+.:%[4]d {
+    import cached
+%[7]s}
+`, n.Address, healthListen, strings.Join(access, "\n        "), CachePort, v.Cluster.ClusterDomain(), ClusterAddress(v.Cluster), forward)
 }
 
 // ClusterCorefile configures cluster DNS. With no resolvers in the file, outside names go to the pod's
