@@ -54,7 +54,6 @@ func keysArePrivate(s *scenario) {
 	for host, holds := range map[string][]string{"cp1": append(worker, encryptionConfig), "w1": worker, "": {"sealing key"}} {
 		for kind := range patterns {
 			private, open := find(host, kind)
-			s.Logf("%s with mode 0600 on %q: %q", kind, host, private)
 			if len(open) > 0 {
 				s.Errorf("%s with another mode on %q: %q", kind, host, open)
 			}

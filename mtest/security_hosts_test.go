@@ -40,7 +40,7 @@ func kubeletHasNoReadOnlyPort(s *scenario) {
 func hostsDoNotProfile(s *scenario) {
 	admin := s.kubernetesAdmin()
 	for _, host := range s.hosts() {
-		for _, path := range []string{"/debug/pprof/", "/debug/flags/v"} {
+		for _, path := range []string{"/debug/pprof/cmdline", "/debug/flags/v"} {
 			s.wantText(s.wantStatus(admin, s.urlOn("https", host, "10250", path), http.StatusMethodNotAllowed), "endpoint is disabled")
 		}
 		s.wantText(s.wantStatus(nil, s.urlOn("http", host, "10249", "/metrics"), http.StatusOK), "kubeproxy_")

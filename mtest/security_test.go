@@ -63,7 +63,7 @@ func TestSecurity(t *testing.T) {
 		s.apply()
 
 		admin := s.kubernetesAdmin()
-		s.wantStatus(admin, s.urlOn("https", "w1", "10250", "/debug/pprof/"), http.StatusOK)
+		s.wantStatus(admin, s.urlOn("https", "w1", "10250", "/debug/pprof/cmdline"), http.StatusOK)
 		s.wantStatus(admin, s.urlOn("https", "w1", "10250", "/debug/flags/v"), http.StatusNotAcceptable) // It takes only PUT.
 		s.wantStatus(nil, s.urlOn("http", "w1", "10255", "/pods"), http.StatusOK)
 		s.wantStatus(nil, s.urlOn("http", "w1", "10249", "/debug/pprof/"), http.StatusOK)
