@@ -5,7 +5,7 @@ export GOFLAGS := $(sort $(GOFLAGS) $(shell go env GOFLAGS) -trimpath)
 PROGRAMS := cke ckecli cke-node cke-localproxy cke-lab
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CKE_LAB)
 
-.PHONY: build artifacts demo lint test unit mtest bench simulate fuzz clean
+.PHONY: build artifacts demo lint test unit mtest conformance bench simulate fuzz clean
 
 build:
 	go build -ldflags='-s -w' -o bin/ $(addprefix ./cmd/,$(PROGRAMS))
@@ -31,6 +31,12 @@ unit:
 # One package at a time, since each boots labs. RUN picks scenarios by name.
 mtest:
 	go test -tags mtest -count=1 -v -timeout 3h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent ./internal/kube ./internal/readiness/waiter ./internal/handover ./internal/upcheck ./internal/backup ./internal/pki ./op/resource)
+
+# FOCUS picks tests by a regular expression, which reaches the suite as typed. FRESH=1 forgets earlier results.
+conformance: override export FOCUS := $(value FOCUS)
+conformance: build
+	artifacts=$$(bin/cke-lab conformance --build-only) && \
+		$(SUDO) bin/cke-lab conformance --artifacts "$$artifacts" --results bin/conformance --focus "$$FOCUS" $(if $(FRESH),--fresh)
 
 # ONLY picks benchmarks by name, with commas between.
 bench: build

@@ -26,6 +26,7 @@ CKE_CACHE_DIR holds the host image, the artifacts and the labs (default ~/.cache
 	}
 	root.AddCommand(
 		demoCommand(),
+		conformanceCommand(),
 		upCommand(),
 		downCommand(),
 		dirCommand(),

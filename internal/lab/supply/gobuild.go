@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -42,53 +43,75 @@ func productRequirements(ctx context.Context) []requirement {
 
 // build compiles r into w's output folder, with libraries no older than shared.
 func (r recipe) build(ctx context.Context, w *workspace, shared []requirement) error {
-	if !installed("go") {
-		return errors.New("the go command is not on PATH: install Go")
-	}
-	dir, err := os.MkdirTemp(w.dir, "module")
+	m, err := r.newModule(ctx, w, shared)
 	if err != nil {
 		return err
-	}
-	env := []string{"GOWORK=off", "GOOS=linux", "GOARCH=" + runtime.GOARCH, "GOTMPDIR=" + w.dir, "CGO_ENABLED=0"}
-	if r.cgo {
-		env = append(env, "CGO_ENABLED=1")
-	}
-	upstream, err := r.upstreamGoMod(ctx, dir, env)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "go.mod"), r.goMod(upstream, shared), 0o644); err != nil {
-		return err
-	}
-	if r.main != "" {
-		if err := os.WriteFile(filepath.Join(dir, "main.go"), []byte(r.main), 0o644); err != nil {
-			return err
-		}
 	}
 	output := w.output() + "/"
 	if programs := r.component.Programs(); len(programs) == 1 {
 		output += programs[0]
 	}
-	args := []string{"build", "-mod=mod", "-trimpath", "-buildvcs=false", "-tags=" + r.tags,
-		"-ldflags=-s -w " + strings.Join(r.ldflags, " "), "-o", output}
-	_, err = run(ctx, dir, env, "go", append(args, r.packages...)...)
-	return err
+	return m.compile(ctx, []string{"build"}, output, r.packages...)
 }
 
-func (r recipe) upstreamGoMod(ctx context.Context, dir string, env []string) (goMod, error) {
+// A module is a folder in which a recipe's packages can be compiled.
+type module struct {
+	recipe recipe
+	dir    string
+	env    []string
+	// source is where the go command unpacked the recipe's own module.
+	source string
+}
+
+func (r recipe) newModule(ctx context.Context, w *workspace, shared []requirement) (*module, error) {
+	if !installed("go") {
+		return nil, errors.New("the go command is not on PATH: install Go")
+	}
+	dir, err := os.MkdirTemp(w.dir, "module")
+	if err != nil {
+		return nil, err
+	}
+	m := &module{recipe: r, dir: dir, env: []string{"GOWORK=off", "GOOS=linux", "GOARCH=" + runtime.GOARCH, "GOTMPDIR=" + w.dir, "CGO_ENABLED=0"}}
+	if r.cgo {
+		m.env = append(m.env, "CGO_ENABLED=1")
+	}
+	upstream, err := m.download(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "go.mod"), r.goMod(upstream, shared), 0o644); err != nil {
+		return nil, err
+	}
+	if r.main != "" {
+		err = os.WriteFile(filepath.Join(dir, "main.go"), []byte(r.main), 0o644)
+	}
+	return m, err
+}
+
+// download fetches the recipe's module, and returns its go.mod.
+func (m *module) download(ctx context.Context) (goMod, error) {
 	// A go.mod here keeps the go command from finding one in a parent folder.
-	if err := os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module supply\n"), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(m.dir, "go.mod"), []byte("module supply\n"), 0o644); err != nil {
 		return goMod{}, err
 	}
-	out, err := run(ctx, dir, env, "go", "mod", "download", "-json", r.module+"@v"+r.version)
+	out, err := run(ctx, m.dir, m.env, "go", "mod", "download", "-json", m.recipe.module+"@v"+m.recipe.version)
 	if err != nil {
 		return goMod{}, err
 	}
-	var download struct{ GoMod string }
+	var download struct{ GoMod, Dir string }
 	if err := json.Unmarshal(out, &download); err != nil {
 		return goMod{}, err
 	}
-	return readGoMod(ctx, dir, download.GoMod)
+	m.source = download.Dir
+	return readGoMod(ctx, m.dir, download.GoMod)
+}
+
+// compile runs the go command's verb, with the recipe's flags.
+func (m *module) compile(ctx context.Context, verb []string, output string, packages ...string) error {
+	flags := []string{"-mod=mod", "-trimpath", "-buildvcs=false", "-tags=" + m.recipe.tags,
+		"-ldflags=-s -w " + strings.Join(m.recipe.ldflags, " "), "-o", output}
+	_, err := run(ctx, m.dir, m.env, "go", slices.Concat(verb, flags, packages)...)
+	return err
 }
 
 // goMod writes the module that r is built in. It takes upstream's Go version,

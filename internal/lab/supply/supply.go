@@ -163,11 +163,16 @@ func (s supplier) obtain(ctx context.Context, c release.Component, w *workspace)
 	}
 	r := recipeFor(c, version)
 	s.say(c, "building from the Go module %s", r.module)
+	return s.preferShared(ctx, r, func(shared []requirement) error { return r.build(ctx, w, shared) })
+}
+
+// preferShared builds with Slipway's library versions, or failing that with the recipe's own.
+func (s supplier) preferShared(ctx context.Context, r recipe, build func(shared []requirement) error) error {
 	if shared := r.shareable(productRequirements(ctx)); len(shared) > 0 {
-		if err := r.build(ctx, w, shared); err == nil || ctx.Err() != nil {
+		if err := build(shared); err == nil || ctx.Err() != nil {
 			return err
 		}
-		s.say(c, "the build failed with Slipway's library versions; trying its own")
+		s.say(r.component, "the build failed with Slipway's library versions; trying its own")
 	}
-	return r.build(ctx, w, nil)
+	return build(nil)
 }
