@@ -59,7 +59,7 @@ func (r *run) runBatch(ctx context.Context, c *cluster, b batch) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	progressURL, stopFollowing, err := r.followProgress(ctx, c.lab, b)
+	progressURL, stopFollowing, err := serve(ctx, c.lab, r.progressHandler(b))
 	if err != nil {
 		return err
 	}

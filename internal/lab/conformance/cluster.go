@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway-k8s/slipway/internal/atomicfile"
 	"github.com/slipway-k8s/slipway/internal/lab"
 	"github.com/slipway-k8s/slipway/internal/lab/conformance/testimages"
 	"github.com/slipway-k8s/slipway/internal/lab/demo"
@@ -23,12 +24,14 @@ const labName = "conformance"
 type cluster struct {
 	lab    *lab.Lab
 	daemon *exec.Cmd
+	// stopMirror is nil until the mirror serves.
+	stopMirror func()
 }
 
 // startCluster always begins with empty hosts: a test that was cut off may have left taints and webhooks.
 func (r *run) startCluster(ctx context.Context) (_ *cluster, err error) {
 	r.say("\n== Assembling the tests' images")
-	archives, err := r.buildImages(ctx)
+	archive, err := r.buildImages(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -49,26 +52,55 @@ func (r *run) startCluster(ctx context.Context) (_ *cluster, err error) {
 			err = errors.Join(err, c.stop(context.WithoutCancel(ctx), r.Keep))
 		}
 	}()
+	if err := c.addMirror(ctx, archive); err != nil {
+		return nil, err
+	}
 	if err := c.build(ctx, r.logPath("slipway.log")); err != nil {
 		return nil, err
 	}
 	r.say("\n== Loading the images")
-	return c, c.load(ctx, archives)
+	return c, c.load(ctx, archive)
 }
 
-func (r *run) buildImages(ctx context.Context) ([]testimages.Archive, error) {
+func (r *run) buildImages(ctx context.Context) (string, error) {
 	cache, err := lab.CacheDir()
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	names, err := listImages(ctx, r.suite)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	return testimages.Build(ctx, testimages.Options{
 		Dir: filepath.Join(cache, "conformance", "images"), Source: r.suite.Source(), Programs: r.suite.Dir,
 		Etcd: r.programs.Path("etcd"), Names: names, Log: r.Out,
 	})
+}
+
+// addMirror serves the archive, and names the server in the lab's cluster.yml.
+func (c *cluster) addMirror(ctx context.Context, path string) error {
+	archive, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	m, err := newMirror(archive)
+	if err != nil {
+		return errors.Join(err, archive.Close())
+	}
+	url, stop, err := serve(ctx, c.lab, m)
+	if err != nil {
+		return errors.Join(err, archive.Close())
+	}
+	c.stopMirror = func() { stop(); _ = archive.Close() }
+	file, err := os.ReadFile(c.lab.Path(lab.ClusterFile))
+	if err != nil {
+		return err
+	}
+	file = append(file, "registries:\n"...)
+	for host := range m.registries() {
+		file = fmt.Appendf(file, "  - {host: %q, mirrors: [{url: %q}]}\n", host, url)
+	}
+	return atomicfile.Write(c.lab.Path(lab.ClusterFile), file, 0o644)
 }
 
 func (c *cluster) build(ctx context.Context, logPath string) error {
@@ -94,14 +126,12 @@ func (c *cluster) build(ctx context.Context, logPath string) error {
 	return nil
 }
 
-func (c *cluster) load(ctx context.Context, archives []testimages.Archive) error {
+func (c *cluster) load(ctx context.Context, archive string) error {
 	loads, ctx := errgroup.WithContext(ctx)
 	for _, host := range c.lab.Hosts {
 		loads.Go(func() error {
-			for _, archive := range archives {
-				if err := c.loadArchive(ctx, host.Name, archive.Path); err != nil {
-					return fmt.Errorf("load %s on %s: %w", archive.Path, host.Name, err)
-				}
+			if err := c.loadArchive(ctx, host.Name, archive); err != nil {
+				return fmt.Errorf("load %s on %s: %w", archive, host.Name, err)
 			}
 			return nil
 		})
@@ -127,6 +157,9 @@ func (c *cluster) stop(ctx context.Context, keep bool) error {
 	if c.daemon != nil {
 		_ = c.daemon.Process.Signal(os.Interrupt)
 		_ = c.daemon.Wait()
+	}
+	if c.stopMirror != nil {
+		c.stopMirror()
 	}
 	if keep {
 		return nil

@@ -1,28 +1,15 @@
 package conformance
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/slipway-k8s/slipway/internal/lab"
 )
 
-// followProgress serves the URL to which the suite posts each result at once. Its report comes only at the end.
-func (r *run) followProgress(ctx context.Context, l *lab.Lab, b batch) (url string, stop func(), err error) {
-	listener, err := l.Listen(ctx, l.Hosts[0].Name)
-	if err != nil {
-		return "", nil, err
-	}
-	server := &http.Server{Handler: r.progressHandler(b), ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }()
-	return "http://" + listener.Addr().String(), func() { _ = server.Close() }, nil
-}
-
+// progressHandler takes each result as the suite posts it. Its report comes only at the end.
 func (r *run) progressHandler(b batch) http.HandlerFunc {
 	var mu sync.Mutex
 	seen, began := map[string]bool{}, time.Now()

@@ -40,36 +40,29 @@ type Options struct {
 	Log io.Writer
 }
 
-// Archive is an OCI archive for "ctr images import".
-type Archive struct {
-	Path string
-	// Names are the full references that it provides.
-	Names []string
-}
-
-// Build returns archives of the images, and writes those that the cache lacks. It needs root, and the first time a Debian mirror.
-func Build(ctx context.Context, o Options) ([]Archive, error) {
+// Build returns the path of an OCI archive of the images, which it writes unless the cache has it.
+// It needs root, and the first time a Debian mirror.
+func Build(ctx context.Context, o Options) (string, error) {
 	if o.Log == nil {
 		o.Log = io.Discard
 	}
 	specs, err := choose(recipes(o), o.Names)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	base, err := userland(ctx, filepath.Join(o.Dir, "debian"), o.Log)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	var archive Archive
 	for i, spec := range specs {
 		specs[i].Base = append([][]images.File{base}, spec.Base...)
-		archive.Names = append(archive.Names, spec.Name)
 	}
 	// In one archive, a host reads each shared layer once.
-	if archive.Path, err = store(o.Dir, specs, o.Log); err != nil {
-		return nil, fmt.Errorf("assemble the test images: %w", err)
+	archive, err := store(o.Dir, specs, o.Log)
+	if err != nil {
+		return "", fmt.Errorf("assemble the test images: %w", err)
 	}
-	return []Archive{archive}, nil
+	return archive, nil
 }
 
 // store names the archive after its content, so that any change to a recipe or a program gives a new one.
