@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,6 +21,9 @@ const credentialLifetime = 365 * 24 * time.Hour
 // credentials are the controller's own certificates for etcd and Kubernetes.
 type credentials struct {
 	authority *pki.Authority
+	// user and lifetime, if set, replace the name in Kubernetes and credentialLifetime.
+	user     string
+	lifetime time.Duration
 
 	mu     sync.Mutex
 	cas    map[service.CA]state.CA
@@ -30,6 +34,12 @@ type issued struct {
 	certificate tls.Certificate
 	keyID       string
 	renewAt     time.Time
+}
+
+// As gives Reach a name of its own in Kubernetes' audit log, and a certificate that lasts only so long.
+func (o Options) As(user string, lifetime time.Duration) Options {
+	o.credentials = &credentials{authority: o.Authority, user: user, lifetime: lifetime}
+	return o
 }
 
 func (c *credentials) trust(t state.Trust) {
@@ -43,7 +53,7 @@ func (c *credentials) forEtcd(ctx context.Context) (*tls.Config, error) {
 }
 
 func (c *credentials) forKubernetes(ctx context.Context) (*tls.Config, error) {
-	return c.config(ctx, service.CAKubernetes, service.CAKubernetes, service.Identity{CommonName: "admin", Organization: []string{"system:masters"}, Client: true})
+	return c.config(ctx, service.CAKubernetes, service.CAKubernetes, service.Identity{CommonName: cmp.Or(c.user, "admin"), Organization: []string{"system:masters"}, Client: true})
 }
 
 func (c *credentials) config(ctx context.Context, issuer, servers service.CA, who service.Identity) (*tls.Config, error) {
@@ -62,7 +72,7 @@ func (c *credentials) config(ctx context.Context, issuer, servers service.CA, wh
 	if usable && (time.Now().Before(cached.renewAt) || c.authority.Outage() != "") {
 		return config(cached.certificate), nil
 	}
-	pair, err := c.authority.Issue(ctx, issuer, who, credentialLifetime)
+	pair, err := c.authority.Issue(ctx, issuer, who, cmp.Or(c.lifetime, credentialLifetime))
 	if err != nil && usable {
 		return config(cached.certificate), nil
 	} else if err != nil {

@@ -23,6 +23,7 @@ Slipway installs and runs this program on each node.
   network   keep the pod network's routes and CNI configuration
   images    keep the built-in images in containerd
   pause     hold a pod's namespaces
+  smoke     serve and probe in the pods of "ckecli smoke-test"
   version   print the version
 
 "cke-node COMMAND --help" lists a command's flags.
@@ -53,6 +54,8 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		err = runImages(args[1:], stderr)
 	case "pause":
 		pause()
+	case "smoke":
+		err = runSmoke(args[1:], stdout, stderr)
 	case "version", "--version":
 		_, err = fmt.Fprintf(stdout, "cke-node %s %s/%s\n", buildVersion(), runtime.GOOS, runtime.GOARCH)
 	case "help", "--help", "-h":

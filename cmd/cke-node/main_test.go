@@ -62,6 +62,9 @@ func TestCommandLine(t *testing.T) {
 		{rivers + "--upstreams 127.0.0.1:1 --dial-timeout -1s", 2, "cannot be negative"},
 		{rivers + "--loglevel loud", 2, `unknown --loglevel "loud"`},
 		{"network", 2, "give --config or --remove"},
+		{"smoke serve", 2, "Usage: cke-node smoke"},
+		{"smoke probe {", 1, "read the request"},
+		{"smoke probe {}", 0, "[]"},
 		{"images extra", 2, `unexpected argument "extra"`},
 		{"images --config missing.json", 1, "missing.json: no such file"},
 	} {

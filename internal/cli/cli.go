@@ -120,7 +120,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.resource(),
 		a.handover(),
 		a.storeCommands(), a.backupCommands(), a.serveRemote(),
-		a.workloads(), a.export(), a.ping(), a.wait(),
+		a.workloads(), a.export(), a.ping(), a.wait(), a.smokeTest(),
 		a.rebootQueue(), a.repairQueue(), a.autoRepair(), constraints, a.completion(),
 	)
 	return root

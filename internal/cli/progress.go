@@ -270,5 +270,6 @@ func (p *progress) conclude(now time.Time) {
 	if !status.CertificatesExpire.IsZero() {
 		p.console.say("%s The daemon `cke` renews certificates, and so does another apply.", certificateOutlook(status, now))
 	}
+	p.console.say("To check pods, Services and DNS on each node: ckecli smoke-test")
 	p.console.say("To get a kubeconfig: ckecli kubernetes issue > kubeconfig")
 }

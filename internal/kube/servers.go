@@ -63,7 +63,7 @@ func (s *servers) newServer(address string) *server {
 	listed, drop := context.WithCancel(context.Background())
 	return &server{address: address, drop: drop, transport: &http.Transport{
 		DialTLSContext: func(context.Context, string, string) (net.Conn, error) {
-			conn, err := s.connect(listed, address)
+			conn, err := s.connect(listed, address, "h2")
 			if err != nil {
 				return nil, connectError{fmt.Errorf("connect to the API server on %s: %w", address, err)}
 			}
@@ -79,7 +79,7 @@ func (s *servers) newServer(address string) *server {
 }
 
 // connect makes a connection that lasts no longer than listed.
-func (s *servers) connect(listed context.Context, address string) (net.Conn, error) {
+func (s *servers) connect(listed context.Context, address, protocol string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(listed, connectLimit)
 	defer cancel()
 	config, err := s.options.TLS(ctx)
@@ -87,7 +87,7 @@ func (s *servers) connect(listed context.Context, address string) (net.Conn, err
 		return nil, certificateError{fmt.Errorf("no client certificate: %w", err)}
 	}
 	config = config.Clone()
-	config.NextProtos = []string{"h2"}
+	config.NextProtos = []string{protocol}
 	if config.ServerName == "" {
 		config.ServerName = "localhost"
 	}

@@ -20,9 +20,10 @@ import (
 const (
 	// No registry can have this name, so a missing image is never pulled from a stranger.
 	registry = "slipway.invalid"
-	// PauseImage holds the sandbox of each pod. Its tag and the version of the loader rise together, since the one is a copy of the other.
-	PauseImage    = registry + "/pause:1"
-	imagesVersion = "images-1"
+	// PauseImage holds the sandbox of each pod. Hosts' own runtimes name it, and a node keeps the one it has.
+	PauseImage = registry + "/pause:1"
+	// imagesVersion is that of the loader, of which a new pause image is a copy. It must rise with the tag.
+	imagesVersion = "images-2"
 
 	containerdConfig = parts.ConfigDir + "/containerd.toml"
 )
