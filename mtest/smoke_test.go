@@ -26,7 +26,7 @@ import (
 func TestSmokeTest(t *testing.T) {
 	s := boot(t, lab.Options{ControlPlanes: 1, Workers: 2, IPFamily: lab.DualStack, Debian12: []string{"w2"}, OwnContainerd: []string{"w2"}})
 	s.file.Nodes[0].Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoExecute}}
-	s.must(json.Unmarshal([]byte(`{"config": {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "clusterDomain": "lab.test"}}`), &s.file.Options.Kubelet))
+	s.file.Options.Kubelet.Config = s.withKeys(s.file.Options.Kubelet.Config, `{"clusterDomain": "lab.test"}`)
 	s.apply()
 	s.restConfig()
 
@@ -54,7 +54,7 @@ func TestSmokeTest(t *testing.T) {
 	})
 
 	s.step("an interrupted run cleans up, and spares one that may be under way", func(s *scenario) {
-		s.on("w1", smokeFault("input", "th dport 53")) // It keeps the run going.
+		s.on("w1", smokeFault("input", "53")) // It keeps the run going.
 		interrupted, printed := s.startSmokeTest()
 		s.must(interrupted.Process.Signal(os.Interrupt))
 		_ = interrupted.Wait()
@@ -68,7 +68,7 @@ func TestSmokeTest(t *testing.T) {
 	})
 
 	s.step("blocked DNS and a blocked kubelet are named, and the killed run's namespace goes", func(s *scenario) {
-		s.on("w2", smokeFault("input", "tcp dport 10250"))
+		s.on("w2", smokeFault("input", "10250"))
 		report := s.failedSmokeTest()
 		s.wantSmokeChecks(report, smoke.Failed, "w1 dns", "w2 logs", "w2 exec")
 		s.wantSmokeChecks(report, smoke.NotRun, "w2 network", "w2 service", "w2 dns")
@@ -78,7 +78,7 @@ func TestSmokeTest(t *testing.T) {
 	})
 
 	s.step("a node that forwards nothing to pods is named, and its peers are not", func(s *scenario) {
-		s.on("w1", smokeFault("forward", "tcp dport 8080")) // Cluster DNS may have a pod there, so its port stays open.
+		s.on("w1", smokeFault("forward", "8080")) // Cluster DNS may have a pod there, so its port stays open.
 		report := s.failedSmokeTest()
 		s.wantSmokeChecks(report, smoke.Failed, "w1 network")
 		s.wantSmokeChecks(report, smoke.NotRun, "w1 service")
@@ -97,9 +97,9 @@ func TestSmokeTest(t *testing.T) {
 	})
 }
 
-// smokeFault is a script that drops some packets. The controller leaves others' tables alone.
-func smokeFault(hook, match string) string {
-	return "nft 'add table inet fault; add chain inet fault c { type filter hook " + hook + " priority -10; }; add rule inet fault c meta l4proto { tcp, udp } " + match + " drop'"
+// smokeFault is a script that drops the packets to a port. The controller leaves others' tables alone.
+func smokeFault(hook, port string) string {
+	return "nft 'add table inet fault; add chain inet fault c { type filter hook " + hook + " priority -10; }; add rule inet fault c meta l4proto { tcp, udp } th dport " + port + " drop'"
 }
 
 func (s *scenario) smokeNamespaces() (names []string) {
