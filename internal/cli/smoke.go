@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,6 +69,11 @@ func (s *session) runSmokeTest(ctx context.Context, options smoke.Options, names
 		}
 		options.Nodes = append(options.Nodes, n)
 	}
+	// Either would end the program before its cleanup, and Ctrl-C also ends the reader of a pipe.
+	unheeded := make(chan os.Signal, 1)
+	signal.Notify(unheeded, syscall.SIGPIPE, syscall.SIGHUP)
+	defer signal.Stop(unheeded)
+
 	var report *smoke.Report
 	err = s.withAPIAs(ctx, smokeUser, options.Timeout+smokeCredentialSlack, func(client *kube.Client, _ *state.State) (err error) {
 		report, err = smoke.Run(ctx, client, options)
