@@ -59,15 +59,22 @@ func (r *run) readGreeting(ctx context.Context, n *node) error {
 
 // probeFrom runs probes in a node's pod, and so checks exec. If they did not run, it says so in the node's checks and returns false.
 func (r *run) probeFrom(ctx context.Context, n *node, probes []probe.Probe) ([]probe.Result, bool) {
-	results, err := r.exec(ctx, n, probes)
-	switch {
-	case err == nil:
-		n.pass(Exec)
-	case ctx.Err() == nil && !r.podEnded(ctx, n):
-		n.fail(Exec, "run a command in the pod: "+err.Error(), kubeletRemedy)
-		n.skipRest("it needs exec")
+	giveUp := time.Now().Add(r.patience)
+	for pause := pollPause; ; pause *= 2 {
+		results, err := r.exec(ctx, n, probes)
+		if err == nil {
+			n.pass(Exec)
+			return results, true
+		}
+		late := time.Until(giveUp) < pause || wait.Sleep(ctx, pause) != nil
+		if ctx.Err() != nil || r.podEnded(ctx, n) {
+			return nil, false
+		} else if late {
+			n.fail(Exec, "run a command in the pod: "+err.Error(), kubeletRemedy)
+			n.skipRest("it needs exec")
+			return nil, false
+		}
 	}
-	return results, err == nil
 }
 
 func (r *run) exec(ctx context.Context, n *node, probes []probe.Probe) (results []probe.Result, err error) {

@@ -41,7 +41,11 @@ func (r *run) chooseNodes(ctx context.Context) error {
 		}
 		seen[n.Name()] = true
 		checks := r.judgeNode(n, object)
-		r.nodes = append(r.nodes, &node{Results: checks, name: n.Name(), pod: fmt.Sprintf("smoke-%d", len(r.nodes))})
+		tested := &node{Results: checks, name: n.Name(), pod: fmt.Sprintf("smoke-%d", len(r.nodes))}
+		if object != nil {
+			tested.maxPods = int(object.Status.Allocatable.Pods().Value())
+		}
+		r.nodes = append(r.nodes, tested)
 		r.report.Nodes = append(r.report.Nodes, NodeReport{Name: n.Name(), Address: n.Address, Checks: checks})
 	}
 	switch {

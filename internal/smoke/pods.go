@@ -15,12 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
-const (
-	// scheduledPod is the one pod that is left to the scheduler, which may choose among schedulerChoice nodes.
-	scheduledPod    = "scheduled"
-	schedulerChoice = 10
-	admissionRemedy = "if a policy, quota or webhook refuses it, exempt the namespaces with the label " + runLabel
-)
+const admissionRemedy = "if a policy, quota or webhook refuses it, exempt the namespaces with the label " + runLabel
 
 func (r *run) pods() typedcorev1.PodInterface { return r.api.CoreV1().Pods(r.report.Namespace) }
 
@@ -44,7 +39,8 @@ func (r *run) podOn(n *node) *corev1.Pod {
 				Name: objectName, Image: r.Image, ImagePullPolicy: corev1.PullNever, Args: []string{"smoke", "serve", r.serverName(n)},
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 				Resources: corev1.ResourceRequirements{
-					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("16Mi")},
+					// A node whose CPU or memory is all promised would refuse any more. Left out, a request would equal the limit.
+					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("0"), corev1.ResourceMemory: resource.MustParse("0")},
 					Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")},
 				},
 				SecurityContext: &corev1.SecurityContext{
@@ -54,20 +50,6 @@ func (r *run) podOn(n *node) *corev1.Pod {
 			}},
 		},
 	}
-}
-
-// podForScheduler may go to any of the nodes. It requests nothing, so that it fits wherever a pod does.
-func (r *run) podForScheduler(nodes []*node) *corev1.Pod {
-	var choice corev1.NodeSelector
-	for _, n := range nodes {
-		choice.NodeSelectorTerms = append(choice.NodeSelectorTerms, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
-			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{n.name}},
-		}})
-	}
-	pod := r.podOn(&node{pod: scheduledPod})
-	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &choice}}
-	pod.Spec.Containers[0].Args, pod.Spec.Containers[0].Resources = nil, corev1.ResourceRequirements{}
-	return pod
 }
 
 func (r *run) startPods(ctx context.Context) error {
@@ -83,8 +65,8 @@ func (r *run) startPods(ctx context.Context) error {
 			n.failPod("the pod was not created: "+err.Error(), admissionRemedy)
 		}
 	})
-	if _, err := r.pods().Create(ctx, r.podForScheduler(spread(ready, schedulerChoice)), metav1.CreateOptions{}); err != nil && ctx.Err() == nil {
-		r.report.Cluster.fail(Scheduler, "the pod was not created: "+err.Error(), admissionRemedy)
+	if err := r.askScheduler(ctx, spread(ready, schedulerChoice)); err != nil {
+		return err
 	}
 	r.awaitPods(ctx, giveUp)
 
@@ -120,24 +102,6 @@ func (r *run) awaitPods(ctx context.Context, giveUp time.Time) {
 		case len(list.Items) < pending:
 			pending, moved = len(list.Items), time.Now()
 		}
-	}
-}
-
-func (r *run) judgeScheduler(pod *corev1.Pod) {
-	switch checks := r.report.Cluster; {
-	case checks.Of(Scheduler).Status == Failed:
-	case pod == nil:
-		checks.fail(Scheduler, podGone, podGoneRemedy)
-	case pod.Spec.NodeName != "":
-		checks.pass(Scheduler)
-	default:
-		reason := "a pod was given no node"
-		for _, c := range pod.Status.Conditions {
-			if c.Type == corev1.PodScheduled {
-				reason += ": " + c.Message
-			}
-		}
-		checks.fail(Scheduler, reason, "check kube-scheduler in `ckecli status`, and `journalctl -u cke-kube-scheduler` on the control planes")
 	}
 }
 

@@ -68,6 +68,8 @@ type run struct {
 type node struct {
 	Results
 	name, pod string
+	// maxPods is how many pods the node can hold.
+	maxPods int
 	// addresses are the pod's, one for each family of the cluster.
 	addresses []netip.Addr
 }

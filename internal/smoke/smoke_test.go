@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -55,6 +56,12 @@ func TestFindings(t *testing.T) {
 			}
 		}
 	}
+	// fill leaves room for just the node's own test pod.
+	fill := func(nodes []corev1.Node) {
+		for _, n := range nodes {
+			n.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("1")
+		}
+	}
 	for name, c := range map[string]struct {
 		fault       func(*standIn)
 		signs, text string
@@ -91,6 +98,13 @@ func TestFindings(t *testing.T) {
 			changePod(scheduledPod, func(pod *corev1.Pod) { pod.Spec.NodeName = "" }),
 			"F+ +++++++ +++++++ +++++++", "kube-scheduler",
 		},
+		"room on one node": {func(s *standIn) { fill(s.nodes[:2]) }, "++ +++++++ +++++++ +++++++", ""},
+		"no room for the scheduler's pod": {func(s *standIn) {
+			fill(s.nodes)
+			changePod(scheduledPod, func(*corev1.Pod) { s.t.Error("the scheduler might evict a pod for this one") })(s)
+		}, ".+ +++++++ +++++++ +++++++", "no room"},
+		"exec fails twice": {func(s *standIn) { s.execFailures = map[string]int{"n1": 2} }, "++ +++++++ +++++++ +++++++", ""},
+		"no exec":          {func(s *standIn) { s.execFailures = map[string]int{"n1": 100} }, "++ +++++++ +++F... +++++++", "connection refused"},
 		"one family of two": {
 			func(s *standIn) { s.options.Cluster.ServiceSubnet += ",fd00::/112" },
 			"++ +F..... +F..... +F.....", "no address in the family of fd00::/112",
@@ -166,13 +180,15 @@ func TestInterruptBlamesNoNode(t *testing.T) {
 func TestSweepTakesOnlyRunsThatAreOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStandIn(t, 1)
-		for name, lifetime := range map[string]string{"cke-smoke-over": "59m", "cke-smoke-running": "61m", "cke-smoke-odd": "", "shop": "1s"} {
+		for name, lifetime := range map[string]string{"cke-smoke-over": "59m", "cke-smoke-running": "61m", "cke-smoke-odd": "", "cke-smoke-kept": "1s", "shop": "1s"} {
 			s.namespaces[name] = corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 				Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-time.Hour)), Annotations: map[string]string{lifetimeAnnotation: lifetime},
+				Labels: map[string]string{runLabel: "true"},
 			}}
 		}
+		clear(s.namespaces["cke-smoke-kept"].Labels)
 		s.run(t.Context())
-		if left := fmt.Sprint(slices.Sorted(maps.Keys(s.namespaces))); left != "[cke-smoke-odd cke-smoke-running shop]" {
+		if left := fmt.Sprint(slices.Sorted(maps.Keys(s.namespaces))); left != "[cke-smoke-kept cke-smoke-odd cke-smoke-running shop]" {
 			t.Errorf("left %s", left)
 		}
 	})

@@ -3,6 +3,7 @@ package smoke
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,7 +14,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -31,6 +35,8 @@ type standIn struct {
 	admit func(*corev1.Pod) string
 	// fails says whether a probe from a node fails.
 	fails func(from string, p probe.Probe) bool
+	// execFailures is how many execs in a row fail on each node.
+	execFailures map[string]int
 
 	mu                         sync.Mutex
 	namespaces                 map[string]corev1.Namespace
@@ -49,7 +55,10 @@ func newStandIn(t *testing.T, size int) *standIn {
 		s.options.Cluster.Nodes = append(s.options.Cluster.Nodes, slipway.Node{Hostname: name})
 		s.nodes = append(s.nodes, corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+			Status: corev1.NodeStatus{
+				Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
+			},
 		})
 	}
 	return s
@@ -70,6 +79,10 @@ func (s *standIn) Exec(ctx context.Context, _, pod, _ string, command []string) 
 		return nil, err
 	}
 	s.requests++
+	if name := s.pods[pod].Spec.NodeName; s.execFailures[name] > 0 {
+		s.execFailures[name]--
+		return nil, errors.New("connection refused")
+	}
 	s.probes += len(request.Probes)
 	results := make([]probe.Result, len(request.Probes))
 	for i, p := range request.Probes {
@@ -121,8 +134,12 @@ func (s *standIn) serve(w http.ResponseWriter, request *http.Request) {
 		reply(w, namespace)
 	case "GET namespaces":
 		var list corev1.NamespaceList
+		selector, err := labels.Parse(request.URL.Query().Get("labelSelector"))
+		testkit.Must(s.t, err)
 		for _, namespace := range s.namespaces {
-			list.Items = append(list.Items, namespace)
+			if selector.Matches(labels.Set(namespace.Labels)) {
+				list.Items = append(list.Items, namespace)
+			}
 		}
 		reply(w, list)
 	case "GET namespaces *", "DELETE namespaces *":
@@ -139,8 +156,9 @@ func (s *standIn) serve(w http.ResponseWriter, request *http.Request) {
 		s.createPod(w, posted[corev1.Pod](request))
 	case "GET pods":
 		var list corev1.PodList
+		selector := fields.ParseSelectorOrDie(request.URL.Query().Get("fieldSelector"))
 		for _, pod := range s.pods {
-			if !request.URL.Query().Has("fieldSelector") {
+			if selector.Matches(fields.Set{"spec.nodeName": pod.Spec.NodeName, "status.phase": string(pod.Status.Phase)}) {
 				list.Items = append(list.Items, pod)
 			}
 		}
