@@ -53,7 +53,7 @@ func (c Command) Run(ctx context.Context) (Result, error) {
 	for _, value := range service.SecretArgs(c.Argv) {
 		secrets = append(secrets, value)
 	}
-	result := Result{Stdout: stdout.String(), Output: redact.Hide(both.String(), secrets...)}
+	result := Result{Stdout: stdout.String(), Output: both.without(secrets)}
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return result, nil
@@ -67,12 +67,14 @@ func (c Command) Run(ctx context.Context) (Result, error) {
 type tail struct {
 	mu   sync.Mutex
 	text []byte
+	cut  bool
 }
 
 func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
+	t.cut = t.cut || len(t.text) > keptOutput
 	t.text = t.text[max(len(t.text)-keptOutput, 0):]
 	return len(p), nil
 }
@@ -81,4 +83,12 @@ func (t *tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return strings.ToValidUTF8(string(bytes.TrimSpace(t.text)), "")
+}
+
+// without is for when nothing more is written.
+func (t *tail) without(secrets []string) string {
+	if t.cut {
+		return redact.HideTail(t.String(), secrets...)
+	}
+	return redact.Hide(t.String(), secrets...)
 }

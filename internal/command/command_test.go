@@ -64,3 +64,11 @@ func TestOutputLosesSecretFlags(t *testing.T) {
 		t.Errorf("%+v, %v", result, err)
 	}
 }
+
+func TestOutputLosesASecretThatItsLimitCuts(t *testing.T) {
+	rest := strings.Repeat(".", keptOutput-len("wordfish"))
+	result, err := Command{Argv: []string{"printf", "%s%s", "--token=swordfish", rest}}.Run(t.Context())
+	if err != nil || result.Output != "(hidden)"+rest {
+		t.Errorf("%.20s, %v", result.Output, err)
+	}
+}

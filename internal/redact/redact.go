@@ -1,6 +1,6 @@
 // Package redact takes known secrets out of text that another program wrote, before it is logged or stored.
 //
-// It finds a secret as it is, quoted, in base64 and percent-encoded, and each line of one that has several.
+// It finds a secret, and each line of one, as it is, quoted, in base64 and percent-encoded.
 // It cannot find a part of a line, or a secret that was changed in any other way.
 package redact
 
@@ -39,20 +39,42 @@ func Hide(text string, secrets ...string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-func forms(secret string) []string {
-	if len(strings.TrimSpace(secret)) < shortest {
-		return nil
+// HideTail is Hide for text that has lost its start, and so may begin with the end of a secret.
+func HideTail(text string, secrets ...string) string {
+	cut := 0
+	for _, secret := range secrets {
+		for _, form := range forms(secret) {
+			for n := min(len(form), len(text)); n > cut; n-- {
+				if strings.HasSuffix(form, text[:n]) {
+					cut = n
+				}
+			}
+		}
 	}
-	inGo := strconv.Quote(secret)
-	inJSON, _ := json.Marshal(secret) // Any string can be.
-	all := []string{
-		inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1]),
-		base64.StdEncoding.EncodeToString([]byte(secret)), url.QueryEscape(secret), url.PathEscape(secret),
+	if cut == 0 {
+		return Hide(text, secrets...)
 	}
+	return Mark + Hide(text[cut:], secrets...)
+}
+
+func forms(secret string) (all []string) {
+	if len(strings.TrimSpace(secret)) >= shortest {
+		all = encodings(secret)
+	}
+	// A program that reads a password from a file drops the line end before it encodes the rest.
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimSpace(line); len(line) >= shortest {
-			all = append(all, line)
+			all = append(append(all, line), encodings(line)...)
 		}
 	}
 	return all
+}
+
+func encodings(text string) []string {
+	inGo := strconv.Quote(text)
+	inJSON, _ := json.Marshal(text) // Any string can be.
+	return []string{
+		inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1]),
+		base64.StdEncoding.EncodeToString([]byte(text)), url.QueryEscape(text), url.PathEscape(text),
+	}
 }

@@ -21,3 +21,11 @@ func TestHide(t *testing.T) {
 		}
 	}
 }
+
+func TestHideFindsAnEncodedLine(t *testing.T) {
+	for _, text := range []string{`p@ss\"word`, "p%40ss%22word", "cEBzcyJ3b3Jk"} {
+		if got := Hide(text, "p@ss\"word\r\n"); got != Mark {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
