@@ -106,6 +106,18 @@ func TestAwaitQuotesWhyAServiceKeepsExiting(t *testing.T) {
 	}
 }
 
+func TestAHiddenWordDoesNotChangeWhichLineIsQuoted(t *testing.T) {
+	n, c, spec := installed(t)
+	spec.Env = map[string]string{"OTEL_SERVICE_NAME": "containerd"}
+	testkit.Must(t, c.Ensure(t.Context(), agentapi.Ensure{Spec: spec, Secrets: testSecrets}))
+	n.fake.with(func() { n.fake.crashing, n.fake.journal = true, "containerd: bad TOML\ngoodbye\n" })
+	err := c.Await(t.Context(), agentapi.Await{Service: "web", Hold: time.Hour, Timeout: time.Hour})
+	failure, ok := errors.AsType[*service.Failure](err)
+	if !ok || !strings.HasSuffix(failure.Reason, ": (hidden): bad TOML") || strings.Join(failure.Log, "; ") != "(hidden): bad TOML; goodbye" {
+		t.Errorf("got %#v", err)
+	}
+}
+
 func TestResolvConfSkipsTheStub(t *testing.T) {
 	n := newTestNode(t)
 	n.put("/etc/resolv.conf", "# nameserver 192.0.2.9\nnameserver 127.0.0.53\n")

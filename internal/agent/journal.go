@@ -50,18 +50,19 @@ func (m *machine) failure(ctx context.Context, name service.Name, since time.Tim
 	if err != nil {
 		return &service.Failure{Service: name, Reason: reason, Log: []string{"the journal cannot be read: " + err.Error()}}
 	}
-	lines := usefulLines(name, redact.Hide(journal, m.userSecrets(name)...))
+	// Lines are chosen before secrets are hidden, since a variable's value may be a word that the choice goes by.
+	lines, secrets := usefulLines(name, journal), m.userSecrets(name)
 	telling := tellingLine(lines, exited)
 	log := lines[max(0, len(lines)-logLines):]
 	if telling != "" {
-		reason += ": " + gist(telling)
+		reason += ": " + gist(redact.Hide(telling, secrets...))
 		if !slices.Contains(log, telling) {
 			log = append([]string{telling}, log[1:]...)
 		}
 	}
 	failure := &service.Failure{Service: name, Reason: reason}
 	for _, line := range log {
-		failure.Log = append(failure.Log, shorten(line))
+		failure.Log = append(failure.Log, shorten(redact.Hide(line, secrets...)))
 	}
 	return failure
 }
