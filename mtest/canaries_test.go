@@ -40,12 +40,12 @@ type canary struct {
 	mayBeIn []string
 }
 
-// newCanary looks for both ends of a value, since a line break may cut one. It knows them in hex and in base64,
+// newCanary looks for both ends and the middle of a value, since line breaks may cut two. It knows them in hex and in base64,
 // in base64 again as PEM is within JSON, and escaped for a URL.
 func newCanary(name string, value []byte, mayBeIn ...string) canary {
 	const end = 13
 	var forms []string
-	for _, part := range [][]byte{value[:end], value[len(value)-end:]} {
+	for _, part := range [][]byte{value[:end], value[(len(value)-end)/2:][:end], value[len(value)-end:]} {
 		forms = append(forms, string(part), hex.EncodeToString(part), url.QueryEscape(string(part)))
 		for _, encoded := range inBase64(string(part)) {
 			forms = append(append(forms, encoded, url.QueryEscape(encoded)), inBase64(encoded)...)

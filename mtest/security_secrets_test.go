@@ -186,8 +186,7 @@ func (h *secretsHunt) change(s *scenario) {
 	h.held += s.on("w1", "cat /var/lib/slipway/services/kubelet.env")
 	kubelet.ExtraEnv["LOGIN"] = h.plant("a changed environment", inStore)
 	kubelet.ExtraFiles = []slipway.ExtraFile{{Path: "/etc/kubernetes/login", Content: h.plant("an extra file", inStore)}}
-	kubelet.Config = fmt.Appendf(nil, `{"apiVersion":"kubelet.config.k8s.io/v1beta1","kind":"KubeletConfiguration","staticPodURLHeader":{"Authorization":[%q]}}`,
-		h.plant("the kubelet's header", inStore))
+	kubelet.Config = s.withKeys(kubelet.Config, fmt.Sprintf(`{"staticPodURLHeader":{"Authorization":[%q]}}`, h.plant("the kubelet's header", inStore)))
 	kubelet.Logging.VModule = visibleMarker + "=2"
 	s.wantText(h.ckecli(s, 0, "plan", s.save()), "apply Secret/default/login", "env LOGIN=(hidden, new)", "Authorization")
 	h.ckecli(s, 0, "resume")
