@@ -45,6 +45,11 @@ type Authentication struct {
 	FlagIssuer *OIDCIssuer
 	// ExtraArgs are the user's, less the flags that the configuration file stands for.
 	ExtraArgs []string
+
+	// refusal says why no API server would start with these flags, or is empty.
+	refusal string
+	// accountIssuers are the values of --service-account-issuer.
+	accountIssuers []string
 }
 
 const ownAuthenticationConfig = "--authentication-config names your own file"
@@ -52,15 +57,21 @@ const ownAuthenticationConfig = "--authentication-config names your own file"
 // Authentication reads the flags about logins.
 func (p APIServerParams) Authentication() Authentication {
 	var (
-		a    Authentication
-		kept []string
-		args = p.Args()
+		a       Authentication
+		kept    []string
+		ownFile bool
+		args    = p.Args()
 	)
 	for i := 0; i < len(args); i++ {
 		name, value, joined := strings.Cut(args[i], "=")
 		switch name = strings.ReplaceAll(name, "_", "-"); {
 		case name == "--authentication-config":
-			a.Obstacle = ownAuthenticationConfig
+			a.Obstacle, ownFile = ownAuthenticationConfig, !joined || value != ""
+		case name == "--service-account-issuer":
+			if !joined && i+1 < len(args) {
+				value = args[i+1]
+			}
+			a.accountIssuers = append(a.accountIssuers, value)
 		case name == "--anonymous-auth":
 			if allowed, err := strconv.ParseBool(value); err == nil || !joined {
 				a.Anonymous = new(allowed || !joined)
@@ -77,9 +88,16 @@ func (p APIServerParams) Authentication() Authentication {
 		}
 		kept = append(kept, "'"+strings.ReplaceAll(args[i], "'", `'\''`)+"'")
 	}
-	if o := a.FlagIssuer; a.Obstacle == "" && o != nil && (o.IssuerURL == "" || o.Audiences == nil) {
-		a.Obstacle = "--oidc-issuer-url or --oidc-client-id is missing"
+	switch o := a.FlagIssuer; {
+	case o == nil:
+	case ownFile:
+		a.refusal = "--oidc flags stand beside --authentication-config"
+	case o.IssuerURL == "" || len(o.Audiences) == 0 || o.Audiences[0] == "":
+		a.refusal = "--oidc-issuer-url or --oidc-client-id is missing"
+	case !strings.HasPrefix(strings.ToLower(o.IssuerURL), "https://"):
+		a.refusal = "--oidc-issuer-url is not an https:// URL"
 	}
+	a.Obstacle = cmp.Or(a.Obstacle, a.refusal)
 	if a.ExtraArgs = p.ExtraArgs; a.Obstacle != "" {
 		a.FlagIssuer = nil
 	} else if len(kept) < len(args) {

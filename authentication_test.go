@@ -89,6 +89,8 @@ func TestValidateIssuers(t *testing.T) {
 		{"leave out /.well-known", url("https://id.example/.well-known/openid-configuration")},
 		{"the cluster's service accounts", url("https://kubernetes.default.svc.cluster.local")},
 		{"already used by --oidc-issuer-url", args(issuerFlags)},
+		{"already used by --service-account-issuer", args("--service-account-issuer https://id.example")},
+		{"", args("--service-account-issuer=https://accounts.example")},
 		{"oidc: cannot take effect", args("--authentication-config=/own")},
 		{"oidc[1].issuer_url", func(p *APIServerParams) { p.OIDC = append(p.OIDC, p.OIDC[0]) }},
 		{"oidc[0].audiences: is required", func(p *APIServerParams) { p.OIDC[0].Audiences = nil }},
@@ -109,6 +111,25 @@ func TestValidateIssuers(t *testing.T) {
 		err := c.Validate()
 		if (err == nil) != (tc.want == "") || err != nil && (!strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret")) {
 			t.Errorf("got %v, want %q", err, tc.want)
+		}
+	}
+}
+
+func TestFlagsThatNoAPIServerStartsWith(t *testing.T) {
+	for args, want := range map[string]string{
+		"--oidc-client-id=k8s":                          "is missing",
+		"--oidc-signing-algs=ES256":                     "is missing",
+		issuerFlags + "--oidc-client-id=":               "is missing",
+		issuerFlags + "--oidc-issuer-url=id.example":    "not an https:// URL",
+		issuerFlags + "--authentication-config /own":    "beside --authentication-config",
+		"--authentication-config=/own " + issuerFlags:   "beside --authentication-config",
+		issuerFlags + "--authentication-config=":        "",
+		issuerFlags + "--oidc-signing-algs=RS256,ES256": "",
+	} {
+		c := validCluster()
+		c.Options.APIServer.ExtraArgs = []string{args}
+		if err := c.Validate(); (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || len(c.Warnings()) > 0) {
+			t.Errorf("%s gives %v with the warnings %v, want %q", args, err, c.Warnings(), want)
 		}
 	}
 }

@@ -16,6 +16,13 @@ func (v *validator) authentication(c *Cluster) {
 	const at = "options.kube-api.oidc"
 	p := c.Options.APIServer
 	a, issuers := p.Authentication(), firstUses{"https://kubernetes.default.svc." + c.ClusterDomain(): "the cluster's service accounts"}
+	if a.refusal != "" {
+		v.fail(apiArgs, "the API server would not start, since %s; correct the --oidc flags, or drop them", a.refusal)
+		return
+	}
+	for _, issuer := range a.accountIssuers {
+		issuers[issuer] = "--service-account-issuer in extra_args"
+	}
 	if a.Obstacle != "" && a.Anonymous != nil && !*a.Anonymous {
 		v.fail(apiArgs, "--anonymous-auth=false would fail the health checks, since %s; drop it, and allow anonymous requests for /livez and /readyz only in an --authentication-config", a.Obstacle)
 	}
@@ -78,7 +85,7 @@ func (v *validator) issuer(at string, o OIDCIssuer, issuers firstUses) {
 
 // openToAnonymous warns of --oidc flags that cost the limit on anonymous requests.
 func (v *validator) openToAnonymous(p APIServerParams) {
-	if a := p.Authentication(); a.Obstacle != "" && a.Obstacle != ownAuthenticationConfig && a.Anonymous == nil {
+	if a := p.Authentication(); a.Obstacle != "" && a.Obstacle != ownAuthenticationConfig && a.refusal == "" && a.Anonymous == nil {
 		v.fail(apiArgs, "anonymous requests are not limited to health and version, since %s; describe the issuer under options.kube-api.oidc instead", a.Obstacle)
 	}
 }
