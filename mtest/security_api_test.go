@@ -210,7 +210,9 @@ func oldListIsHarmless(s *scenario) {
 	})
 
 	s.run("kubectl", "delete", "validatingadmissionpolicybinding", "cke-listed-nodes")
-	s.wantText(s.apply(), "ValidatingAdmissionPolicy/cke-listed-nodes", "ValidatingAdmissionPolicyBinding/cke-listed-nodes")
+	s.apply()
+	s.run("kubectl", "get", "validatingadmissionpolicybinding", "cke-listed-nodes")
+	s.wantText(s.run("kubectl", "get", "validatingadmissionpolicy", "cke-listed-nodes", "--output=jsonpath={.spec.variables[0].expression}"), `"w1"`)
 	s.awaitRegistration(asW1, "w1", "already exists")
 }
 
