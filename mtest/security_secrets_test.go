@@ -226,7 +226,7 @@ func (h *secretsHunt) refuseSecrets(s *scenario) {
 	h.ckecli(s, 0, "resource", "set", weak)
 	h.ckecli(s, 0, "resource", "set", typo)
 	s.awaitResource("Secret/default/weak", "Failed", "too weak")
-	s.awaitResource("Secret/default/typo", "Failed", "expected string")
+	s.awaitResource("Secret/default/typo", "Failed", "stringData[a] must be text")
 	h.look(s)
 	h.ckecli(s, 0, "resource", "delete", weak)
 	h.ckecli(s, 0, "resource", "delete", typo)

@@ -136,6 +136,9 @@ func (b batch) apply(ctx context.Context, d manifest.Document, at Mapping) (*uns
 	} else if d.Namespace == "" {
 		return nil, ErrNoNamespace
 	}
+	if err := manifest.CheckSecret(d.ID, object); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
 	tidy(d.ID, object)
 	text, err := object.MarshalJSON()
 	if err != nil {

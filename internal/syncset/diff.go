@@ -52,10 +52,10 @@ func without(texts map[string]string, keys ...string) map[string]string {
 }
 
 func hide(object, earlier *unstructured.Unstructured, path ...string) {
-	values, _ := textsAt(object, path...)
+	values, _ := manifest.TextsAt(object, path...)
 	var old map[string]string
 	if earlier != nil {
-		old, _ = textsAt(earlier, path...)
+		old, _ = manifest.TextsAt(earlier, path...)
 	}
 	for key, value := range values {
 		values[key] = "(hidden)"

@@ -8,8 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,9 +68,9 @@ func claimed(set string, live *unstructured.Unstructured) error {
 func stamp(set string, d manifest.Document, live *unstructured.Unstructured) (manifest.Document, error) {
 	object := d.Object()
 	object.SetNamespace(d.Namespace)
-	labels, labelsErr := textsAt(object, "metadata", "labels")
-	annotations, annotationsErr := textsAt(object, "metadata", "annotations")
-	if err := cmp.Or(labelsErr, annotationsErr, checkSecret(d.ID, object)); err != nil {
+	labels, labelsErr := manifest.TextsAt(object, "metadata", "labels")
+	annotations, annotationsErr := manifest.TextsAt(object, "metadata", "annotations")
+	if err := cmp.Or(labelsErr, annotationsErr, manifest.CheckSecret(d.ID, object)); err != nil {
 		return d, err
 	}
 	sum := sha1.Sum(d.JSON)
@@ -84,32 +82,4 @@ func stamp(set string, d manifest.Document, live *unstructured.Unstructured) (ma
 	object.SetLabels(labels)
 	object.SetAnnotations(annotations)
 	return d.With(object)
-}
-
-// checkSecret forestalls the API server, whose complaint would quote the value.
-func checkSecret(id manifest.ID, object *unstructured.Unstructured) error {
-	if !id.IsSecret() {
-		return nil
-	}
-	_, dataErr := textsAt(object, "data")
-	_, plainErr := textsAt(object, "stringData")
-	return cmp.Or(dataErr, plainErr)
-}
-
-// textsAt copies a mapping of strings, in which null is the empty string. Its errors quote no value.
-func textsAt(object *unstructured.Unstructured, path ...string) (map[string]string, error) {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-	values, isMapping := field.(map[string]any)
-	if field != nil && !isMapping {
-		return nil, fmt.Errorf("%s must be a mapping", strings.Join(path, "."))
-	}
-	texts := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		text, isText := values[key].(string)
-		if values[key] != nil && !isText {
-			return nil, fmt.Errorf("%s[%s] must be text; put it in quotes", strings.Join(path, "."), key)
-		}
-		texts[key] = text
-	}
-	return texts, nil
 }
