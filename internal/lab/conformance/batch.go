@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -59,19 +60,14 @@ func (r *run) runBatch(ctx context.Context, c *cluster, b batch) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	progressURL, stopFollowing, err := serve(ctx, c.lab, r.progressHandler(b))
-	if err != nil {
-		return err
-	}
-	defer stopFollowing()
 
 	report := r.id + "-" + b.name + ".json"
 	cmd := c.lab.Command(ctx, r.suite.Runner(), "--procs="+strconv.Itoa(b.parallel), "--focus="+b.focus(),
-		"--timeout="+batchLimit.String(), "--no-color", "--silence-skips", "--output-dir="+r.Results, "--json-report="+report,
+		"--timeout="+batchLimit.String(), "-v", "--no-color", "--silence-skips", "--output-dir="+r.Results, "--json-report="+report,
 		r.suite.Tests(), "--",
-		"--kubeconfig="+c.lab.Path(lab.KubeconfigFile), "--kubectl-path="+r.programs.Path("kubectl"), "--provider=skeleton",
-		"--progress-report-url="+progressURL)
-	cmd.Stdout, cmd.Stderr = log, log
+		"--kubeconfig="+c.lab.Path(lab.KubeconfigFile), "--kubectl-path="+r.programs.Path("kubectl"), "--provider=skeleton")
+	output := io.MultiWriter(log, r.follow(b))
+	cmd.Stdout, cmd.Stderr = output, output
 	// Ginkgo expects a signal to reach all its processes once, as from a terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }

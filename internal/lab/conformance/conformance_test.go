@@ -4,14 +4,13 @@ import (
 	"encoding/xml"
 	"io"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -61,10 +60,16 @@ func TestAKilledRunIsResumedAndRetriesShow(t *testing.T) {
 	path := filepath.Join(t.TempDir(), resultsFile)
 	all := []string{"steady", "flaky", "broken <&>", "shy", "late"}
 	first := &run{Options: Options{Out: io.Discard}, results: newResults(path, "1", "old")}
-	handler := first.progressHandler(batch{tests: all})
-	for _, message := range []string{"Test Suite starting", "PASSED steady", "FAILED flaky", "FAILED flaky", "PASSED another"} {
-		handler(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"msg": "`+message+`"}`)))
-	}
+	printed := strings.Join([]string{
+		"steady [Conformance]\nfile.go:1\n  late [Conformance]\n• [1.500 seconds]",
+		"• [FAILED] [2.000 seconds]\n[It] flaky [sig-node, Conformance]\nfile.go:2",
+		"• [1.000 seconds]\nanother [Conformance]",
+		"shy [Conformance]\nS [SKIPPED] [0.100 seconds]\n[It] shy [Conformance]",
+		"• [INTERRUPTED] [3.000 seconds]\n[It] late [Conformance]",
+		"• [1.000 seconds]\n",
+	}, "\n"+blockEnd+"\n")
+	_, err := io.Copy(first.follow(batch{tests: all}), iotest.OneByteReader(strings.NewReader(printed)))
+	testkit.Must(t, err)
 
 	second := newResults(path, "2", "new")
 	testkit.Must(t, second.load())

@@ -1,35 +1,68 @@
 package conformance
 
 import (
-	"encoding/json"
-	"net/http"
+	"bytes"
+	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
-// progressHandler takes each result as the suite posts it. Its report comes only at the end.
-func (r *run) progressHandler(b batch) http.HandlerFunc {
-	var mu sync.Mutex
-	seen, began := map[string]bool{}, time.Now()
-	return func(w http.ResponseWriter, request *http.Request) {
-		var update struct{ Msg string }
-		if err := json.NewDecoder(request.Body).Decode(&update); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		verdict, name, _ := strings.Cut(update.Msg, " ")
-		result := state(strings.ToLower(verdict))
-		mu.Lock()
-		defer mu.Unlock()
-		if result != passed && result != failed || seen[name] || !slices.Contains(b.tests, name) {
-			return
-		}
-		seen[name] = true
-		r.say("%7s %3d/%d %s %s", time.Since(began).Round(time.Second), len(seen), len(b.tests), result, name)
-		if err := r.results.record(map[string]outcome{name: {State: result}}); err != nil {
-			r.say("warning: %v", err)
+const blockEnd = "------------------------------"
+
+var (
+	// verdictLine has no word for a test that passed.
+	verdictLine = regexp.MustCompile(`^• (?:\[(FAILED|PANICKED|TIMEDOUT)\] )?\[[0-9.]+ seconds\]$`)
+	// decoration is what ginkgo adds to a name: the part that failed, and the labels.
+	decoration = regexp.MustCompile(`(?:TOP-LEVEL )?\[(?:It|(?:Just)?(?:Before|After)Each|DeferCleanup \(Each\))\] | \[[^\[]*\]$`)
+)
+
+// A follower takes each result from ginkgo's verbose output, since the report comes only at the end.
+// The suite's own --progress-report-url posts no results: previewing its tests drops the hook that would.
+type follower struct {
+	run   *run
+	batch batch
+	began time.Time
+	ended int
+
+	partial []byte
+	// name and result are the present block's. Which comes first depends on whether tests run side by side.
+	name   string
+	result state
+}
+
+func (r *run) follow(b batch) *follower { return &follower{run: r, batch: b, began: time.Now()} }
+
+func (f *follower) Write(data []byte) (int, error) {
+	for line := range bytes.Lines(data) {
+		if f.partial = append(f.partial, line...); bytes.HasSuffix(line, []byte("\n")) {
+			f.read(strings.TrimSuffix(string(f.partial), "\n"))
+			f.partial = f.partial[:0]
 		}
 	}
+	return len(data), nil
+}
+
+func (f *follower) read(line string) {
+	switch verdict := verdictLine.FindStringSubmatch(line); {
+	case line == blockEnd:
+		f.name, f.result = "", notRun
+	case verdict != nil && verdict[1] == "":
+		f.result = passed
+	case verdict != nil:
+		f.result = failed
+	case f.name == "" && !strings.HasPrefix(line, " "): // What a test prints is indented.
+		if name := decoration.ReplaceAllString(line, ""); slices.Contains(f.batch.tests, name) {
+			f.name = name
+		}
+	}
+	if f.name == "" || f.result == notRun {
+		return
+	}
+	f.ended++
+	f.run.say("%7s %3d/%d %s %s", time.Since(f.began).Round(time.Second), f.ended, len(f.batch.tests), f.result, f.name)
+	if err := f.run.results.record(map[string]outcome{f.name: {State: f.result}}); err != nil {
+		f.run.say("warning: %v", err)
+	}
+	f.name, f.result = "", notRun
 }
