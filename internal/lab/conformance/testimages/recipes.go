@@ -55,6 +55,12 @@ func recipes(o Options) map[string]images.Spec {
 		text("/etc/passwd", users+"user-defined-in-image:x:1000:1000::/home/user-defined-in-image:/bin/sh\n"),
 		text("/etc/group", groups+"user-defined-in-image:x:1000:\ngroup-defined-in-image:x:50000:user-defined-in-image\n"),
 	}
+	busybox := []images.File{
+		{Path: "/usr/bin/nc", Link: "busybox"},
+		{Path: "/usr/bin/nslookup", Link: "busybox"},
+		// The shell of Debian's busybox drops variables with names such as data-1, which four tests look for.
+		{Path: "/usr/bin/sh", Link: "bash"},
+	}
 	website := func(base [][]images.File, files ...images.File) images.Spec {
 		return images.Spec{Base: base, Files: files, Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}
 	}
@@ -62,7 +68,7 @@ func recipes(o Options) map[string]images.Spec {
 		"agnhost":           {Files: agnhost, Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}},
 		"kitten":            website([][]images.File{agnhost, {text("/etc/os-release", kittenRelease)}}, data("kitten/html/kitten.jpg"), data("kitten/html/data.json")),
 		"nautilus":          website([][]images.File{agnhost}, data("nautilus/html/nautilus.jpg"), data("nautilus/html/data.json")),
-		"busybox":           {Files: []images.File{{Path: "/usr/bin/nc", Link: "busybox"}, {Path: "/usr/bin/nslookup", Link: "busybox"}}, Cmd: []string{"sh"}},
+		"busybox":           {Files: busybox, Cmd: []string{"sh"}},
 		"glibc-dns-testing": {Files: []images.File{{Path: "/usr/bin/sh", Link: "dash"}}, Cmd: []string{"bash"}},
 		"nginx": {
 			Files: []images.File{
