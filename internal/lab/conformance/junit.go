@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"encoding/xml"
+	"math"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
 )
@@ -45,7 +46,7 @@ func (r *results) writeJUnit(path string, all []string) error {
 			c.Skipped = &junitMessage{cmp.Or(o.Message, "not run")}
 			suite.Skipped++
 		}
-		suite.Seconds += o.Seconds
+		suite.Seconds = math.Round((suite.Seconds+o.Seconds)*1000) / 1000
 		suite.Cases = append(suite.Cases, c)
 	}
 	data, err := xml.MarshalIndent(suite, "", "  ")
