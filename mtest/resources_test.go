@@ -149,7 +149,7 @@ func TestResources(t *testing.T) {
 `
 		s.resources("set", bad+fmt.Sprintf(widget, "a.example.com")+fmt.Sprintf(widget, "b.example.com"))
 		s.awaitResource("ConfigMap/homeless", "Failed", "no metadata.namespace")
-		s.awaitResource("Secret/net/typo", "Failed", "expected string")
+		s.awaitResource("Secret/net/typo", "Failed", "stringData[pin] must be text")
 		s.awaitResource("Deploymnet/net/typo", "Failed", "does not serve the kind Deploymnet")
 		for _, group := range []string{"a.example.com", "b.example.com"} {
 			s.awaitResource("Widget."+group+"/net/one", "Applied")
