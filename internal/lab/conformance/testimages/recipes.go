@@ -58,8 +58,9 @@ func recipes(o Options) map[string]images.Spec {
 	busybox := []images.File{
 		{Path: "/usr/bin/nc", Link: "busybox"},
 		{Path: "/usr/bin/nslookup", Link: "busybox"},
-		// The shell of Debian's busybox drops variables with names such as data-1, which four tests look for.
-		{Path: "/usr/bin/sh", Link: "bash"},
+		// The shell of Debian's busybox drops variables with names such as data-1, which four tests look for with `sh -c env`.
+		// Another wants busybox's own words from /bin/sh, so that stays.
+		{Path: "/usr/local/bin/sh", Link: "/usr/bin/bash"},
 	}
 	website := func(base [][]images.File, files ...images.File) images.Spec {
 		return images.Spec{Base: base, Files: files, Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}
