@@ -121,6 +121,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.handover(),
 		a.storeCommands(), a.backupCommands(), a.serveRemote(),
 		a.workloads(), a.export(), a.ping(), a.wait(), a.smokeTest(),
+		a.initCluster(), a.schema(), a.bundle(), a.dashboard(), a.logs(), a.supportBundle(),
 		a.rebootQueue(), a.repairQueue(), a.autoRepair(), constraints, a.completion(),
 	)
 	return root
