@@ -21,7 +21,12 @@ import (
 const vaultInitPath = "ckecli vault init"
 
 // localCommands run on this machine in spite of --host.
-var localCommands = []string{"validate", "completion", "scp"}
+var localCommands = []string{"validate", "init", "schema", "completion", "scp"}
+
+// commandName is the words that name c, such as "vault init".
+func commandName(c *cobra.Command) string {
+	return strings.TrimPrefix(c.CommandPath(), c.Root().Name()+" ")
+}
 
 // execute runs a command here, or on the control host that --host names.
 func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) error {
@@ -45,7 +50,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 	if err == nil && c.Name() == "scp" {
 		c.RunE = a.scpThrough(url)
 	}
-	if err != nil || c == root || slices.Contains(localCommands, c.Name()) {
+	if err != nil || c == root || slices.Contains(localCommands, commandName(c)) {
 		root.SetArgs(args)
 		return root.ExecuteContext(ctx)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -24,7 +23,7 @@ func grantFor(root *cobra.Command, args []string) grant {
 		return grant{}
 	}
 	flags, operands := c.Flags(), c.Flags().Args()
-	switch strings.TrimPrefix(c.CommandPath(), root.Name()+" ") {
+	switch commandName(c) {
 	case "apply", "preflight", "plan", "cluster set", "resource set", "resource delete", "store import", "etcd restore", "vault config", "vault ssh-privkey",
 		"sabakan set-template", "sabakan set-variables", "auto-repair set-variables":
 		return grant{read: filesAmong(operands...)}
