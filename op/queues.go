@@ -30,7 +30,10 @@ func describeQueues(v *plan.View, status *slipway.ClusterStatus) {
 	}
 	for _, stored := range v.State.Repairs.Entries() {
 		e := stored.Entry
-		e.Reason = cmp.Or(reasons[queue.RepairID(e)], e.Reason)
+		// The operation that stored the outcome may not have ended yet, and must not hide it.
+		if !e.Finished() {
+			e.Reason = cmp.Or(reasons[queue.RepairID(e)], e.Reason)
+		}
 		status.RepairQueue.Entries = append(status.RepairQueue.Entries, e)
 	}
 }
