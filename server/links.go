@@ -6,11 +6,13 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/artifact"
+	"github.com/slipway-k8s/slipway/internal/delivery"
 	"github.com/slipway-k8s/slipway/internal/etcdclient"
 	"github.com/slipway-k8s/slipway/internal/fleet"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -44,11 +46,16 @@ type links struct {
 	aimed, kindsOf *state.State
 	machines       []slipway.Node
 	outages        observed.Outages
+	// artifacts is set before the fleet has a node, and read as each connects.
+	artifacts atomic.Pointer[slipway.Artifacts]
 }
 
 func newLinks(o Options, caller agentapi.Caller, wake func(), follows scope) *links {
 	l := &links{caller: caller, follows: follows, credentials: cmp.Or(o.credentials, &credentials{authority: o.Authority})}
 	reach := fleet.Options{Caller: caller, Pins: o.Store, Passphrases: o.Passphrases, Artifacts: artifact.NewCache(o.CacheDir, o.secrets()), Wake: wake}
+	reach.Agent = func(ctx context.Context, arch string) (artifact.Agent, error) {
+		return reach.Artifacts.NodeAgent(ctx, delivery.Source(*l.artifacts.Load()), arch)
+	}
 	if o.Authority != nil {
 		reach.Keys = o.Authority.LoginKeys
 	}
@@ -83,6 +90,7 @@ func (l *links) aim(st *state.State) (nodes map[string]observed.Node, hasAPI boo
 	if before := l.aimed; before != st {
 		l.aimed = st
 		l.credentials.trust(st.Trust)
+		l.artifacts.Store(&st.Cluster.Artifacts)
 		// Most changes of the store leave the machines as they are.
 		if before == nil || before.Cluster != st.Cluster || before.Refresh != st.Refresh || !reflect.DeepEqual(l.machines, machines) {
 			l.machines = machines

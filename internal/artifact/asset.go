@@ -47,6 +47,10 @@ func assetOf(p release.Program) asset {
 	case release.CoreDNS:
 		a.location = github("coredns/coredns", "coredns_"+v+"_linux_"+arch+".tgz")
 		a.checksum, a.folder = a.location+".sha256", "."
+	case release.Slipway:
+		// Only mirrors have it.
+		a.location = "slipway/" + v + "/" + agentFileName(arch)
+		a.checksum = a.location + ".sha256"
 	}
 	return a
 }
@@ -64,14 +68,13 @@ func parseMirror(mirror string) (site, error) {
 	if mirror == "" {
 		return site{prefix: "https://"}, nil
 	}
-	// An unescaped password can land in the path, query or fragment, or in the parser's error.
-	u, err := url.Parse(mirror)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
-		strings.ContainsAny(mirror, "?#") || strings.Contains(u.EscapedPath(), "@") {
-		return site{}, permanentf("the artifact mirror is not a URL like https://[user:password@]host[/path]: " +
-			"correct it, and percent-encode special characters in the password")
+	// The errors quote neither the URL nor the parser, since a password could be in them.
+	if strings.Contains(mirror, "@") {
+		return site{}, permanentf("the artifact mirror's URL must hold no user or password: store them with `ckecli credential set NAME`, and set artifacts.credential")
 	}
-	user := u.User
-	u.User = nil
-	return site{prefix: strings.TrimRight(u.String(), "/") + "/", user: user}, nil
+	u, err := url.Parse(mirror)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(mirror, "?#") {
+		return site{}, permanentf("the artifact mirror is not a URL like https://host[/path]: correct it")
+	}
+	return site{prefix: strings.TrimRight(u.String(), "/") + "/"}, nil
 }

@@ -1,5 +1,5 @@
 // Package artifact gets the programs that nodes run, from their official
-// downloads, a mirror or a folder.
+// downloads, a mirror, a folder or imported bundles.
 //
 // A program is returned only if it matches its published checksum, the digest
 // pinned for it, and the architecture asked for. Errors that trying again
@@ -7,7 +7,6 @@
 package artifact
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,45 +95,72 @@ func (c *Cache) Login(ctx context.Context, credential string) (login service.Log
 	return service.Login{Username: unsealed.Username, Password: unsealed.Password}, nil
 }
 
-// Fetch returns p, downloading it if need be. If pinned is not empty, it is
-// the digest that p must have. A file in a Directory is used in place.
-func (c *Cache) Fetch(ctx context.Context, src Source, p release.Program, pinned string) (file File, err error) {
-	switch err = validate(src, p); {
-	case err != nil:
-	case src.Directory != "":
-		file, err = c.fromDirectory(src.Directory, p, pinned)
-	default:
-		file, err = c.fromWeb(ctx, src, p, pinned)
-	}
+// Fetch returns p, downloading it if need be. If pinned is not empty, it is the digest that p must have.
+// A file in a Directory is used in place. Imported bundles supply what a Directory lacks, and go before any download.
+func (c *Cache) Fetch(ctx context.Context, src Source, p release.Program, pinned string) (File, error) {
+	file, err := c.fetch(ctx, src, p, pinned)
 	if err != nil {
 		return File{}, fmt.Errorf("get %s: %w", p, err)
 	}
 	return file, nil
 }
 
-var versionSyntax = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
+func (c *Cache) fetch(ctx context.Context, src Source, p release.Program, pinned string) (File, error) {
+	if src.Mirror != "" && src.Directory != "" {
+		return File{}, permanentf("both a mirror and a directory are set for artifacts: keep one")
+	}
+	if err := Validate(p); err != nil {
+		return File{}, err
+	}
+	var file File
+	var err error
+	if src.Directory != "" {
+		if file, err = c.fromDirectory(src.Directory, p, pinned); !isMissing(err) {
+			return file, err
+		}
+	}
+	file, unimported := c.fromBundles(p, pinned)
+	if unimported == nil {
+		return file, nil
+	}
+	if src.Directory == "" {
+		file, err = c.fromWeb(ctx, src, p, pinned)
+	}
+	if err == nil || ctx.Err() != nil || errors.Is(unimported, errNoBundles) {
+		return file, err
+	}
+	// Only the source's failure says whether another try may help.
+	return File{}, fmt.Errorf("%s. Its other source failed: %w", unimported.Error(), err)
+}
 
-func validate(src Source, p release.Program) error {
+var (
+	versionSyntax = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
+	// Whoever builds Slipway chooses its version.
+	ownVersionSyntax = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+~_-]*$`)
+)
+
+// Validate refuses a program that Slipway does not know. The Path of any other stays inside its folder.
+func Validate(p release.Program) error {
+	syntax := versionSyntax
+	if p.Name == release.NodeAgent {
+		syntax = ownVersionSyntax
+	}
 	switch {
-	case src.Mirror != "" && src.Directory != "":
-		return permanentf("both a mirror and a directory are set for artifacts: keep one")
 	case p.Component() == "":
 		return permanentf("no program is named %q", p.Name)
-	case !versionSyntax.MatchString(p.Version):
+	case !syntax.MatchString(p.Version):
 		return permanentf("%q is not a version like 1.2.3", p.Version)
 	}
 	return checkArchSupported(p.Arch)
 }
 
-func pathIn(dir string, p release.Program) string {
-	return filepath.Join(dir, string(p.Component()), p.Version, p.Arch, p.Name)
-}
+func pathIn(dir string, p release.Program) string { return filepath.Join(dir, p.Path()) }
 
 func (c *Cache) fromDirectory(dir string, p release.Program, pinned string) (File, error) {
 	path := pathIn(dir, p)
 	found, err := c.inspector.inspect(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return File{}, permanentf("%s is missing: put the program there, with its checksum in %s", path, p.Name+checksumSuffix)
+		return File{}, missingError{permanentf("%s is missing: put the program there, with its checksum in %s", path, p.Name+checksumSuffix)}
 	}
 	if err != nil {
 		return File{}, err
@@ -214,7 +240,7 @@ func (c *Cache) refill(ctx context.Context, src Source, site site, a asset, p re
 	if err != nil {
 		return File{}, err
 	}
-	site.user = cmp.Or(login.Userinfo(), site.user)
+	site.user = login.Userinfo()
 	web := c.web
 	if src.CA != "" {
 		web.client = newClient(src.CA, http.ProxyFromEnvironment)

@@ -81,7 +81,7 @@ func (d downloader) checksum(ctx context.Context, s site, a asset) (string, erro
 
 // asset writes a to dest and checks it against digest.
 func (d downloader) asset(ctx context.Context, s site, a asset, digest string, dest *os.File) error {
-	return d.get(ctx, s, a.location, maxFileSize, func(body io.Reader) error {
+	return d.get(ctx, s, a.location, MaxFileSize, func(body io.Reader) error {
 		if err := dest.Truncate(0); err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func (d downloader) get(ctx context.Context, s site, location string, limit int6
 		case isPermanent(err):
 			return fmt.Errorf("download %s: %w", s.url(location), err)
 		case attempt == attempts:
-			return fmt.Errorf("download %s: %w (tried %d times); check the network and HTTPS_PROXY, or get artifacts from another mirror or a directory",
+			return fmt.Errorf("download %s: %w (tried %d times); check the network and HTTPS_PROXY, or get artifacts from another mirror, a directory or a bundle (`ckecli bundle --help`)",
 				s.url(location), err, attempts)
 		}
 		select {

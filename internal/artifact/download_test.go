@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/release"
+	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
 
@@ -195,11 +196,12 @@ func TestMirror(t *testing.T) {
 		return true
 	}
 	for mirror, want := range map[string]string{
-		"https://me:hunter3@mirror.test/k8s":  "https://mirror.test/k8s/" + kubeletLocation + ".sha256: 401",
-		"https://me:hunter/2@mirror.test/k8s": "percent-encode",
-		"https://me:1/hunter@mirror.test/k8s": "percent-encode",
-		"https://me:1#hunter@mirror.test/k8s": "percent-encode",
-		"me:hunter@mirror.test":               "not a URL",
+		"https://mirror.test/k8s":               "https://mirror.test/k8s/" + kubeletLocation + ".sha256: 401",
+		"https://me:hunter%2F2@mirror.test/k8s": "no user or password",
+		"https://me:1/hunter@mirror.test/k8s":   "no user or password",
+		"https://me:1#hunter@mirror.test/k8s":   "no user or password",
+		"https://mirror.test/k8s?token=hunter":  "not a URL",
+		"mirror.test":                           "not a URL",
 	} {
 		_, err := f.Fetch(t.Context(), Source{Mirror: mirror}, kubelet, "")
 		wantError(t, err, true, want)
@@ -207,6 +209,9 @@ func TestMirror(t *testing.T) {
 			t.Errorf("the password is in: %v", err)
 		}
 	}
-	f.wantProgram(Source{Mirror: "https://me:hunter%2F2@mirror.test/k8s/"}, kubelet, "")
+	f.secrets = func(context.Context, service.Secret) ([]byte, error) {
+		return []byte(`{"username": "me", "password": "hunter/2"}`), nil
+	}
+	f.wantProgram(Source{Mirror: "https://mirror.test/k8s/", Credential: "mirror"}, kubelet, "")
 	f.wantRequests(kubeletLocation, 0)
 }

@@ -23,3 +23,12 @@ func isPermanent(err error) bool {
 type downloadError struct{ error }
 
 func (e downloadError) Unwrap() error { return e.error }
+
+// missingError means that a folder has no file for a program, as opposed to a bad one.
+type missingError struct{ error }
+
+func (e missingError) Unwrap() error { return e.error }
+
+func isMissing(err error) bool {
+	return errors.As(err, new(missingError))
+}

@@ -11,10 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+
+	"github.com/slipway-k8s/slipway/internal/release"
 )
 
-// maxFileSize bounds a download and each program. The largest official one is about a tenth of it.
-const maxFileSize = 1 << 30
+// MaxFileSize bounds a download and each program. The largest official one is about a tenth of it.
+const MaxFileSize = 1 << 30
 
 var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}
 
@@ -32,6 +34,8 @@ type facts struct {
 	File
 	// arch is empty if the file is not an ELF file.
 	arch string
+	// dynamic means that it needs a loader, and so libraries, where it runs.
+	dynamic bool
 }
 
 func (f facts) checkArch(what, arch string) error {
@@ -47,17 +51,29 @@ func (f facts) checkArch(what, arch string) error {
 // examine copies r to w and describes what passed.
 func examine(w io.Writer, r io.Reader) (facts, error) {
 	buffered := bufio.NewReaderSize(r, 1<<16)
-	header, err := buffered.Peek(20)
+	header, err := buffered.Peek(4096)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return facts{}, err
 	}
-	found := facts{arch: elfArch(header)}
+	found := facts{arch: elfArch(header), dynamic: namesLoader(header)}
 	sum := sha256.New()
 	if found.Size, err = io.Copy(io.MultiWriter(w, sum), buffered); err != nil {
 		return facts{}, err
 	}
 	found.Digest = hex.EncodeToString(sum.Sum(nil))
 	return found, nil
+}
+
+// Copy copies r to w, and fails unless what passed has the digest and is built for p's architecture.
+func Copy(w io.Writer, r io.Reader, p release.Program, digest string) error {
+	found, err := examine(w, r)
+	if err != nil {
+		return err
+	}
+	if found.Digest != digest {
+		return permanentf("%s is corrupt: its SHA-256 is %s, not %s", p.Path(), found.Digest, digest)
+	}
+	return found.checkArch(p.Path(), p.Arch)
 }
 
 // elfArch reads only the header: some packagers leave section tables that
@@ -75,6 +91,27 @@ func elfArch(header []byte) string {
 		return arch
 	}
 	return machine.String()
+}
+
+// namesLoader looks through the program headers of a build for a supported architecture, which linkers put at the start.
+func namesLoader(start []byte) bool {
+	var header elf.Header64
+	if _, err := binary.Decode(start, binary.LittleEndian, &header); err != nil || header.Phoff > uint64(len(start)) {
+		return false
+	}
+	rest := start[header.Phoff:]
+	for range header.Phnum {
+		var segment elf.Prog64
+		n, err := binary.Decode(rest, binary.LittleEndian, &segment)
+		if err != nil {
+			break
+		}
+		if elf.ProgType(segment.Type) == elf.PT_INTERP {
+			return true
+		}
+		rest = rest[n:]
+	}
+	return false
 }
 
 // An inspector reads a file again only when its size, time or inode has changed.
@@ -102,8 +139,8 @@ func (i *inspector) inspect(path string) (facts, error) {
 	if last.info != nil && os.SameFile(last.info, info) && last.info.Size() == info.Size() && last.info.ModTime().Equal(info.ModTime()) {
 		return last.facts, nil
 	}
-	if info.Size() > maxFileSize {
-		return facts{}, permanentf("%s is larger than %d MiB: check that it is the right file", path, maxFileSize>>20)
+	if info.Size() > MaxFileSize {
+		return facts{}, permanentf("%s is larger than %d MiB: check that it is the right file", path, MaxFileSize>>20)
 	}
 	found, err := examine(io.Discard, f)
 	if err != nil {

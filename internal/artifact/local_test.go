@@ -89,29 +89,3 @@ func TestBadRequests(t *testing.T) {
 	_, err := f.Fetch(t.Context(), Source{Mirror: "https://mirror.test", Directory: t.TempDir()}, kubelet, "")
 	wantError(t, err, true, "keep one")
 }
-
-func TestNodeAgent(t *testing.T) {
-	beside, onPath := t.TempDir(), t.TempDir()
-	dirs := []string{beside, onPath}
-	want := func(arch, path string) {
-		t.Helper()
-		write(t, path, program(path, arch))
-		if got, err := findNodeAgent(dirs, arch); err != nil || got.Path != path || got.Digest != sum(program(path, arch)) {
-			t.Errorf("got %+v, %v; want %s", got, err, path)
-		}
-	}
-	want("amd64", filepath.Join(onPath, "cke-node-linux-amd64"))
-	want("amd64", filepath.Join(beside, "cke-node"))
-	want("amd64", filepath.Join(beside, "cke-node-linux-amd64"))
-	_, err := findNodeAgent(dirs, "arm64")
-	wantError(t, err, true, "make build", "cke-node-linux-arm64", "built for amd64")
-	want("arm64", filepath.Join(onPath, "cke-node"))
-
-	t.Chdir(onPath)
-	t.Setenv("PATH", ".")
-	_, err = NodeAgent("arm64")
-	wantError(t, err, true, "make build")
-	t.Setenv("PATH", onPath)
-	_, err = NodeAgent("arm64")
-	testkit.Must(t, err)
-}

@@ -39,7 +39,7 @@ func Pull(ctx context.Context, pull agentapi.Pull, has int64, keep KeepFunc) err
 	d.client = newClient(pull.CA, proxy)
 	defer d.client.CloseIdleConnections()
 
-	file := request{url: pull.URL, user: pull.Login.Userinfo(), limit: maxFileSize}
+	file := request{url: pull.URL, user: pull.Login.Userinfo(), limit: MaxFileSize}
 	if pull.Folder != "" {
 		err = d.getOnce(ctx, file, func(body io.Reader, _ int64) error { return keepFromArchive(pull, body, keep) })
 	} else {

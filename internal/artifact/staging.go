@@ -52,7 +52,7 @@ func removeAbandoned(dir string) {
 
 // unpack stages a's programs from the download.
 func (s *staging) unpack(a asset) error {
-	content := io.NewSectionReader(s.download, 0, maxFileSize)
+	content := io.NewSectionReader(s.download, 0, MaxFileSize)
 	if a.folder == "" {
 		return s.add(a.programs[0], content)
 	}
@@ -74,8 +74,8 @@ func (s *staging) unpackArchive(a asset, content io.Reader) error {
 		if _, seen := s.programs[member.name]; seen {
 			return fmt.Errorf("it holds %s twice", member.name)
 		}
-		if member.size > maxFileSize {
-			return tooLarge(maxFileSize)
+		if member.size > MaxFileSize {
+			return tooLarge(MaxFileSize)
 		}
 		if err := s.add(member.name, member); err != nil {
 			return err

@@ -120,5 +120,6 @@ func (s *session) visitAsLeader(ctx context.Context, st *state.State, n slipway.
 		return err
 	}
 	defer release()
-	return fleet.NewVisitor(fleet.Options{Caller: voice.Caller, Pins: s.store, Keys: s.loginKeys, Passphrases: s.passphrases}, st.Cluster.SSH).Visit(ctx, n, do)
+	options := fleet.Options{Caller: voice.Caller, Pins: s.store, Keys: s.loginKeys, Passphrases: s.passphrases, Agent: s.agentFrom(st.Cluster.Artifacts)}
+	return fleet.NewVisitor(options, st.Cluster.SSH).Visit(ctx, n, do)
 }

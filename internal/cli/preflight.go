@@ -156,7 +156,7 @@ var errLate = errors.New("the host did not answer in time: check its load, its d
 
 // survey asks all nodes at once. Workers get until a grace after the last control plane has answered.
 func (s *session) survey(ctx context.Context, cluster *slipway.Cluster, nodes []slipway.Node, grace time.Duration) (map[string]preflight.Host, error) {
-	visitor, err := s.observingVisitor(ctx, cluster.SSH)
+	visitor, err := s.observingVisitorWith(ctx, cluster.SSH, s.agentFrom(cluster.Artifacts))
 	if err != nil {
 		return nil, err
 	}
@@ -191,11 +191,15 @@ func (s *session) survey(ctx context.Context, cluster *slipway.Cluster, nodes []
 
 // observingVisitor pins no host key, and works with an empty store.
 func (s *session) observingVisitor(ctx context.Context, settings slipway.SSH) (*fleet.Visitor, error) {
+	return s.observingVisitorWith(ctx, settings, s.storedAgent(ctx))
+}
+
+func (s *session) observingVisitorWith(ctx context.Context, settings slipway.SSH, agent fleet.AgentFinder) (*fleet.Visitor, error) {
 	identity, err := s.store.Identity(ctx)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
-	options := fleet.Options{Caller: agentapi.Caller{ClusterID: identity.ClusterID}, Pins: s.store, Passphrases: s.passphrases}
+	options := fleet.Options{Caller: agentapi.Caller{ClusterID: identity.ClusterID}, Pins: s.store, Passphrases: s.passphrases, Agent: agent}
 	if authority, err := pki.OpenExisting(ctx, s.store, s.config.KeyFile); err == nil {
 		options.Keys = authority.LoginKeys
 	} else if !errors.Is(err, store.ErrNotFound) {

@@ -3,14 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
-	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/fleet"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/store"
@@ -56,7 +54,7 @@ func (s *session) actAsLeader(ctx context.Context) (voice leaderVoice, release f
 func (s *session) resetHosts(ctx context.Context, voice leaderVoice, settings slipway.SSH, nodes []slipway.Node) (failed int, err error) {
 	hosts := fleet.New(fleet.Options{
 		Caller: voice.Caller, Pins: s.store, Keys: s.loginKeys, Passphrases: s.passphrases,
-		Artifacts: artifact.NewCache(filepath.Join(s.config.StateDir, "artifacts"), nil),
+		Artifacts: s.artifactCache(), Agent: s.storedAgent(ctx),
 	})
 	defer hosts.Close()
 	s.setLive("resetting " + count(len(nodes), "host"))

@@ -98,7 +98,7 @@ func (s *session) regenerateSSHKey(ctx context.Context, authority *pki.Authority
 	defer s.setLive("")
 	keys, err = sshkey.Regeneration{
 		Authority: authority,
-		Hosts:     fleet.NewVisitor(fleet.Options{Caller: voice.Caller, Pins: s.store, Keys: authority.LoginKeys, Passphrases: s.passphrases}, settings),
+		Hosts:     fleet.NewVisitor(fleet.Options{Caller: voice.Caller, Pins: s.store, Keys: authority.LoginKeys, Passphrases: s.passphrases, Agent: s.storedAgent(ctx)}, settings),
 		Nodes: func(ctx context.Context) ([]slipway.Node, error) {
 			st, err := s.store.ReadState(ctx)
 			if err != nil || st.Cluster == nil {

@@ -16,13 +16,14 @@ import (
 // A Visitor logs in afresh for each call, which is the only way to learn what a node accepts now.
 type Visitor struct {
 	caller  agentapi.Caller
+	agent   AgentFinder
 	dialer  *ssh.Dialer
 	surveys wait.Gate
 }
 
 // NewVisitor returns a Visitor that trusts and offers what a Fleet with these options would.
 func NewVisitor(options Options, settings slipway.SSH) *Visitor {
-	return &Visitor{caller: options.Caller, dialer: options.dialer(settings), surveys: wait.NewGate(gateWidth)}
+	return &Visitor{caller: options.Caller, agent: options.Agent, dialer: options.dialer(settings), surveys: wait.NewGate(gateWidth)}
 }
 
 // LogIn logs in with one key alone, and starts the agent. If the key is turned down, the error matches ssh.ErrRefused.
@@ -54,7 +55,7 @@ func (v *Visitor) visit(ctx context.Context, node slipway.Node, key gossh.Signer
 	if err != nil {
 		return err
 	}
-	a, err := openAgent(ctx, conn, v.caller, node.Address, nil)
+	a, err := openAgent(ctx, conn, v.agent, v.caller, node.Address, nil)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,13 @@ const (
 	CoreDNS    Component = "coredns"
 )
 
-// Components lists every component.
+// Slipway is the component of cke-node, whose version no Kubernetes version decides.
+const Slipway Component = "slipway"
+
+// NodeAgent is the name of Slipway's own program for nodes.
+const NodeAgent = "cke-node"
+
+// Components lists every component that Versions holds.
 var Components = []Component{Kubernetes, Etcd, Containerd, Runc, CNI, CoreDNS}
 
 // CNIPlugins names the standard CNI plugins for Linux.
@@ -35,6 +41,8 @@ func (c Component) Programs() []string {
 		return slices.Clone(CNIPlugins)
 	case Etcd, Runc, CoreDNS:
 		return []string{string(c)}
+	case Slipway:
+		return []string{NodeAgent}
 	}
 	return nil
 }
@@ -51,8 +59,16 @@ func (p Program) String() string {
 	return p.Name + "/" + p.Version + "/" + p.Arch
 }
 
+// Path is the program's place in an artifact directory, with slashes.
+func (p Program) Path() string {
+	return string(p.Component()) + "/" + p.Version + "/" + p.Arch + "/" + p.Name
+}
+
 // Component returns the component that p belongs to, or "" for an unknown name.
 func (p Program) Component() Component {
+	if p.Name == NodeAgent {
+		return Slipway
+	}
 	for _, c := range Components {
 		if slices.Contains(c.Programs(), p.Name) {
 			return c
