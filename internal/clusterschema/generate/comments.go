@@ -73,12 +73,12 @@ func inYAMLTerms(comment string, t reflect.Type) string {
 		return text
 	}
 	for _, k := range keysOf(t) {
-		// Within a sentence, a word in capitals is more likely SSH or URL in its common sense.
-		start := `\b`
-		if len(k.Name) > 2 && k.Name == strings.ToUpper(k.Name) {
-			start = `^`
+		// Later in its own comment, a name has its common sense, as in "a Host of ssh_config".
+		if rest, own := strings.CutPrefix(text, k.Name+" "); own {
+			text = k.name + " " + rest
+		} else {
+			text = regexp.MustCompile(`\b`+k.Name+`\b`).ReplaceAllLiteralString(text, k.name)
 		}
-		text = regexp.MustCompile(start+k.Name+`\b`).ReplaceAllLiteralString(text, k.name)
 	}
 	return text
 }

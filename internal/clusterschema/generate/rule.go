@@ -19,6 +19,8 @@ type rule struct {
 	least, most *int
 	// syntax must allow the empty text unless the key is required.
 	syntax syntax
+	// mayBeBare means that a text in that syntax can look like a number or a truth value.
+	mayBeBare bool
 }
 
 func (r rule) apply(object *jsonschema.Schema, key string) {
@@ -33,13 +35,14 @@ func (r rule) apply(object *jsonschema.Schema, key string) {
 	if r.syntax != (syntax{}) {
 		r.syntax.apply(s)
 	}
+	s.Enum = nil // Two keys share the kubelet's config.
 	for _, word := range r.oneOf {
 		s.Enum = append(s.Enum, word)
 	}
 	if r.oneOf != nil && !r.required {
 		s.Enum = append(s.Enum, "", nil) // `ckecli cluster get` prints some that are unset.
 	}
-	if r.oneOf != nil {
+	if r.oneOf != nil || r.syntax != (syntax{}) && !r.mayBeBare {
 		setTypes(s, "string", "null")
 	}
 	if r.required && !slices.Contains(object.Required, key) {

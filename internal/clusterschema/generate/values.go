@@ -78,7 +78,9 @@ func loosen(s *jsonschema.Schema, inConfig bool) {
 	}
 	switch s.Type {
 	case "string":
-		if !inConfig && s.Pattern == "" {
+		if s.ContentEncoding != "" {
+			setTypes(s, "string", "array") // Bytes may be listed as numbers too.
+		} else if !inConfig && s.Pattern == "" {
 			setTypes(s, "string", "number", "boolean")
 		}
 	case "boolean":
