@@ -9,9 +9,9 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/slipway-k8s/slipway/internal/agent"
+	"github.com/slipway-k8s/slipway/internal/version"
 )
 
 const usage = `Usage: cke-node COMMAND [FLAGS]
@@ -28,9 +28,6 @@ Slipway installs and runs this program on each node.
 
 "cke-node COMMAND --help" lists a command's flags.
 `
-
-// version may be set by the linker. Otherwise it is the module's.
-var version string
 
 // errUsage means that the mistake has been printed, with the usage.
 var errUsage = errors.New("wrong usage")
@@ -57,7 +54,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case "smoke":
 		err = runSmoke(args[1:], stdout, stderr)
 	case "version", "--version":
-		_, err = fmt.Fprintf(stdout, "cke-node %s %s/%s\n", buildVersion(), runtime.GOOS, runtime.GOARCH)
+		_, err = fmt.Fprintf(stdout, "cke-node %s %s/%s\n", version.Version, runtime.GOOS, runtime.GOARCH)
 	case "help", "--help", "-h":
 		_, err = io.WriteString(stdout, usage)
 	default:
@@ -72,11 +69,4 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	_, _ = fmt.Fprintf(stderr, "cke-node %s: %v\n", args[0], err)
 	return 1
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
-	}
-	return version
 }

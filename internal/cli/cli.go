@@ -52,6 +52,7 @@ type app struct {
 	calledFrom string
 
 	configPath, stateDir string
+	instance             string
 	strict               bool
 	logFlags             logging.Flags
 	log                  *slog.Logger
@@ -87,6 +88,9 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return 1
 }
 
+// Command describes ckecli, for its manual.
+func Command() *cobra.Command { return new(app).rootCommand() }
+
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ckecli",
@@ -100,6 +104,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.configPath, "config", "", "the `file` that says where the store is (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")
 	flags.StringVar(&a.stateDir, "state-dir", "", "the `folder` of the embedded store, its key and caches (default $CKE_STATE_DIR, or /var/lib/cke for root)")
+	flags.StringVar(&a.instance, "instance", "", "work on the cluster of the unit cke@`NAME`, with its config file and state folder (default $CKE_INSTANCE)")
 	flags.Var(misplacedHost{}, "host", "run the command on the control host at this `URL`: ssh://[user@]host[:port]")
 	a.logFlags.Register(flags)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {

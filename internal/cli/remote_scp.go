@@ -22,7 +22,7 @@ func (a *app) scpThrough(url string) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		flags, err := json.Marshal([]string{"--host", url, "--config=" + a.configPath, "--state-dir=" + a.stateDir})
+		flags, err := json.Marshal([]string{"--host", url, "--config=" + a.configPath, "--state-dir=" + a.stateDir, "--instance=" + a.instance})
 		if err != nil {
 			return err
 		}

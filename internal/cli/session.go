@@ -40,7 +40,7 @@ type session struct {
 }
 
 func (a *app) loadConfig() (config.Config, error) {
-	cfg, err := config.Load(a.configPath, a.stateDir)
+	cfg, err := config.LoadInstance(a.instance, a.configPath, a.stateDir)
 	for _, warning := range cfg.Warnings {
 		a.line(markWarning, "%s", warning)
 	}

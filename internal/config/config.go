@@ -53,10 +53,8 @@ func (c Config) Embedded() bool { return len(c.Endpoints) == 0 }
 
 // Load reads the file at path. An empty path means $CKE_CONFIG, or else DefaultPath, which alone may be absent.
 // An empty stateDir means $CKE_STATE_DIR, or else /var/lib/cke for root and the XDG state folder for others.
-func Load(path, stateDir string) (Config, error) {
-	named := cmp.Or(path, os.Getenv("CKE_CONFIG"))
-	return load(cmp.Or(named, DefaultPath), named == "", stateDir)
-}
+// $CKE_INSTANCE changes both: see LoadInstance.
+func Load(path, stateDir string) (Config, error) { return LoadInstance("", path, stateDir) }
 
 func load(path string, optional bool, stateDir string) (Config, error) {
 	c := Config{Prefix: DefaultPrefix, Timeout: DefaultTimeout}

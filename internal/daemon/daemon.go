@@ -1,7 +1,7 @@
 // Package daemon is the program cke: it serves the HTTP API, campaigns, and runs the controller while it leads.
 //
 // It exits 0 after SIGINT or SIGTERM, having resigned, and 1 on any fatal error, lost leadership included.
-// Importing it takes those two signals over, so only cmd/cke may.
+// Importing it takes those two signals over, so only cmd/cke and the manual's generator may.
 package daemon
 
 import (
@@ -40,13 +40,7 @@ const stopGrace = 500 * time.Millisecond
 // Run runs the daemon and returns its exit code. A process may call it once.
 func Run(args []string, stdout, stderr io.Writer) int {
 	var d daemon
-	command := &cobra.Command{
-		Use:     "cke",
-		Short:   "Keep a Kubernetes cluster as its stored cluster file describes it",
-		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
-		RunE: func(*cobra.Command, []string) error { return d.run(stderr) },
-	}
-	d.register(command.Flags())
+	command := d.command(stderr)
 	command.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
 	command.SetOut(stdout)
 	command.SetErr(stderr)
@@ -61,6 +55,20 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		_, _ = fmt.Fprintln(stderr, "Error:", err)
 	}
 	return 1
+}
+
+// Command describes cke, for its manual.
+func Command() *cobra.Command { return new(daemon).command(io.Discard) }
+
+func (d *daemon) command(stderr io.Writer) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "cke",
+		Short:   "Keep a Kubernetes cluster as its stored cluster file describes it",
+		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(*cobra.Command, []string) error { return d.run(stderr) },
+	}
+	d.register(command.Flags())
+	return command
 }
 
 type daemon struct {

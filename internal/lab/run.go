@@ -140,7 +140,7 @@ func (l *Lab) commandEnv(inherited []string) []string {
 	set := []string{"CKE_STATE_DIR=" + l.Path(StateDir), "CKE_CONFIG=" + l.Path(ConfigFile), "KUBECONFIG=" + l.Path(KubeconfigFile)}
 	kept := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"CKE_STATE_DIR", "CKE_CONFIG", "KUBECONFIG", "SSH_AUTH_SOCK"}, name) ||
+		return slices.Contains([]string{"CKE_STATE_DIR", "CKE_CONFIG", "CKE_INSTANCE", "KUBECONFIG", "SSH_AUTH_SOCK"}, name) ||
 			slices.Contains([]string{"http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"}, strings.ToLower(name))
 	})
 	return append(kept, set...)

@@ -34,6 +34,21 @@ type flags struct {
 // Run runs the program until ctx ends, and returns its exit code.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var f flags
+	command := f.command(ctx, stderr)
+	command.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
+	command.SetOut(stdout)
+	command.SetErr(stderr)
+	if err := command.Execute(); err != nil && (ctx.Err() == nil || f.remove) {
+		_, _ = fmt.Fprintln(stderr, "Error:", err)
+		return 1
+	}
+	return 0
+}
+
+// Command describes cke-localproxy, for its manual.
+func Command() *cobra.Command { return new(flags).command(context.Background(), io.Discard) }
+
+func (f *flags) command(ctx context.Context, stderr io.Writer) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "cke-localproxy",
 		Short:   "Let the programs of a host outside the cluster reach its Services by name",
@@ -46,14 +61,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	set.DurationVar(&f.interval, "interval", time.Minute, "the longest pause between rounds; a change starts one at once")
 	set.BoolVar(&f.remove, "remove", false, "take away all that this program put on the host, and exit")
 	f.log.Register(set)
-	command.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
-	command.SetOut(stdout)
-	command.SetErr(stderr)
-	if err := command.Execute(); err != nil && (ctx.Err() == nil || f.remove) {
-		_, _ = fmt.Fprintln(stderr, "Error:", err)
-		return 1
-	}
-	return 0
+	return command
 }
 
 func (f *flags) run(ctx context.Context, stderr io.Writer) error {

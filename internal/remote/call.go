@@ -123,7 +123,7 @@ func (h Host) explainSilence(code int) error {
 	case code == exitSSHFailed:
 		return fmt.Errorf("ssh could not log in to %s; make plain `ssh` work first", h.name)
 	case code == exitNotInstalled:
-		return fmt.Errorf("%s lacks ckecli or sudo; install ckecli %s in /usr/local/bin there", h.name, version.Version)
+		return fmt.Errorf("%s lacks ckecli or sudo; install Slipway %s there", h.name, version.Version)
 	case h.withoutSudo:
 		return fmt.Errorf("ckecli did not start on %s; check that it has version %s", h.name, version.Version)
 	}
