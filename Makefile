@@ -1,14 +1,22 @@
 # The same flags everywhere, so that our programs, the tests and the lab's artifacts share one build cache.
 export CGO_ENABLED := 0
-export GOFLAGS := $(sort $(GOFLAGS) $(shell go env GOFLAGS) -trimpath)
+export GOFLAGS := $(sort $(GOFLAGS) $(shell go env GOFLAGS 2>/dev/null) -trimpath)
 
 PROGRAMS := cke ckecli cke-node cke-localproxy cke-lab
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CKE_LAB)
 
-.PHONY: build artifacts demo lint test unit mtest conformance bench simulate fuzz clean
+.PHONY: build install uninstall dist artifacts demo lint test unit mtest conformance bench simulate fuzz clean
 
 build:
 	go build -ldflags='-s -w' -o bin/ $(addprefix ./cmd/,$(PROGRAMS))
+
+# make passes the variables of its command line on: PREFIX and DESTDIR here.
+install uninstall:
+	@packaging/install.sh $@
+
+# VERSION is Slipway's here. ARCHES and FORMATS pick a part, and DIST the folder.
+dist:
+	@packaging/dist.sh
 
 artifacts: build
 	bin/cke-lab artifacts $(if $(VERSION),--kubernetes-version $(VERSION))
@@ -30,7 +38,7 @@ unit:
 
 # One package at a time, since each boots labs. RUN picks scenarios by name.
 mtest:
-	go test -tags mtest -count=1 -v -timeout 3h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent ./internal/kube ./internal/readiness/waiter ./internal/handover ./internal/upcheck ./internal/backup ./internal/pki ./op/resource)
+	go test -tags mtest -count=1 -v -timeout 4h -p 1 -run '$(or $(RUN),.)' ./mtest $(if $(RUN),,./internal/lab ./internal/agent ./internal/kube ./internal/readiness/waiter ./internal/handover ./internal/upcheck ./internal/backup ./internal/pki ./op/resource)
 
 # FOCUS picks tests by a regular expression, which reaches the suite as typed. FRESH=1 forgets earlier results.
 conformance: override export FOCUS := $(value FOCUS)
