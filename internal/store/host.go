@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -45,6 +46,9 @@ type host struct {
 }
 
 func openHost(ctx context.Context, stateDir string) (*host, error) {
+	if runtime.GOOS != "linux" {
+		return nil, errors.New("it needs Linux; run this command on the control host with --host ssh://[user@]host")
+	}
 	if stateDir == "" {
 		return nil, errors.New("no state folder is set")
 	}

@@ -22,6 +22,8 @@ import (
 const fullManual = "The whole manual is in share/doc/slipway, under the prefix of the installation: /usr for a package."
 
 func writePages(folder, version string) error {
+	// Libraries of the daemon put flags here, which cobra would add to every program.
+	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	var errs []error
 	for _, program := range []struct {
 		command        *cobra.Command
