@@ -13,7 +13,7 @@ prepare() {
 	command -v go >/dev/null || fail "go is not on PATH; install Go, and run make without sudo, which it calls itself if it must"
 	version=${VERSION:-$(sed -n 's/^var Version = "\(.*\)"$/\1/p' internal/version/version.go)}
 	version=${version#v}
-	expr "x$version" : 'x[0-9]\{1,\}\.[0-9]\{1,\}\.[0-9]\{1,\}\(-[0-9A-Za-z][0-9A-Za-z.]*\)\{0,1\}$' >/dev/null ||
+	printf %s "$version" | grep -Eqzx '[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z][0-9A-Za-z.]*)?' ||
 		fail "VERSION is \"$version\"; write it like 1.2.3 or 1.2.3-rc.1"
 	ldflags="-s -w -X github.com/slipway-k8s/slipway/internal/version.Version=$version"
 	# One time for every file, so that a commit always gives the same bytes.
