@@ -40,6 +40,7 @@ for arch in $arches; do
 		if wanted $format; then
 			say "packing the .$format for $arch"
 			stage_units /usr "$work/$name"
+			find "$work/$name" -exec touch -h -d "@$SOURCE_DATE_EPOCH" {} +
 			(cd "$work" && ARCH=$arch VERSION=$version MAINTAINER=${MAINTAINER:-The Slipway project} \
 				go run $nfpm package --packager $format --target out/ >/dev/null)
 		fi
