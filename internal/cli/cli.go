@@ -50,6 +50,8 @@ type app struct {
 	files userfile.Files
 	// calledFrom is that machine's name, or empty.
 	calledFrom string
+	// hostGiven means that the store is on another machine, which --host names.
+	hostGiven bool
 
 	configPath, stateDir string
 	instance             string

@@ -67,28 +67,36 @@ func (a *app) clusterHistory() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"GENERATION", "TIME", "AUTHOR", "NAME", "CONTROL PLANES", "WORKERS", "CHANGED"}}
-			for i, r := range history {
-				changed := []string{"-"}
-				if i+1 < len(history) && history[i+1].Generation == r.Generation-1 {
-					if changed, err = changedFields(history[i+1].Cluster, r.Cluster); err != nil {
-						return err
-					}
-				}
-				when, planes := "-", len(r.Cluster.ControlPlanes())
-				if !r.Time.IsZero() {
-					when = r.Time.UTC().Format(time.RFC3339)
-				}
-				rows = append(rows, []string{
-					strconv.FormatInt(r.Generation, 10), when, r.Author, r.Cluster.Name, strconv.Itoa(planes), strconv.Itoa(len(r.Cluster.Nodes) - planes),
-					strings.Join(changed, ", "),
-				})
+			p, err := renderGenerations(history)
+			if err != nil {
+				return err
 			}
-			var p page
-			p.table(rows)
 			return p.writeTo(a.stdout)
 		}),
 	}
+}
+
+func renderGenerations(history []store.Revision) (_ *page, err error) {
+	rows := [][]string{{"GENERATION", "TIME", "AUTHOR", "NAME", "CONTROL PLANES", "WORKERS", "CHANGED"}}
+	for i, r := range history {
+		changed := []string{"-"}
+		if i+1 < len(history) && history[i+1].Generation == r.Generation-1 {
+			if changed, err = changedFields(history[i+1].Cluster, r.Cluster); err != nil {
+				return nil, err
+			}
+		}
+		when, planes := "-", len(r.Cluster.ControlPlanes())
+		if !r.Time.IsZero() {
+			when = r.Time.UTC().Format(time.RFC3339)
+		}
+		rows = append(rows, []string{
+			strconv.FormatInt(r.Generation, 10), when, r.Author, r.Cluster.Name, strconv.Itoa(planes), strconv.Itoa(len(r.Cluster.Nodes) - planes),
+			strings.Join(changed, ", "),
+		})
+	}
+	var p page
+	p.table(rows)
+	return &p, nil
 }
 
 func (a *app) clusterRollback() *cobra.Command {

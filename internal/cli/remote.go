@@ -46,6 +46,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 	if err != nil {
 		return err
 	}
+	a.hostGiven = true
 	c, _, err := root.Find(args)
 	if err == nil && c.Name() == "scp" {
 		c.RunE = a.scpThrough(url)
@@ -58,6 +59,17 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 		args = append([]string{"--cacert=" + ca}, args...) // It names a file of this machine. The user's own flag comes later, and wins.
 	}
 	granted := grantFor(root, args)
+	switch commandName(c) {
+	case "support-bundle":
+		if c.Flags().NArg() == 0 { // The name must be chosen here, to be granted.
+			name := supportFileName()
+			args, granted = append(args, name), grant{read: []string{name}, write: []string{name}}
+		}
+	case "logs":
+		var stop context.CancelFunc
+		ctx, stop = whileRead(ctx, a.stdout)
+		defer stop()
+	}
 	code, err := host.Run(ctx, remote.Command{
 		Args: args, Env: passedEnvironment(c), From: hostName(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.w,
 		Side: func(conn io.ReadWriter) { userfile.Serve(conn, granted.allows) },

@@ -44,7 +44,7 @@ func grantFor(root *cobra.Command, args []string) grant {
 		return grant{read: filesAmong(append(operands, flags.Lookup("cacert").Value.String())...)}
 	case "backup get": // It looks whether its target exists.
 		return grant{read: filesAmong(append(operands, flags.Lookup("cacert").Value.String())...), write: filesAmong(operands[1])}
-	case "backup key":
+	case "backup key", "support-bundle":
 		return grant{read: filesAmong(operands...), write: filesAmong(operands...)}
 	case "etcd issue":
 		return etcdGrant(c, operands[0])

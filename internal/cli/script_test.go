@@ -50,7 +50,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "backedup": backedUp, "mkcluster": mkcluster, "windows": windows, "kubeconfig": describeKubeconfig, "sshd": sshd,
 			"built": built, "lead": lead, "resign": resign, "publish": publish, "record": record, "halt": halt, "recorded": recorded,
-			"echod": echod, "rsakey": rsakey, "advance": advance,
+			"echod": echod, "shelld": shelld, "rsakey": rsakey, "advance": advance,
 			"seal":    seal,
 			"running": running, "await": await, "backdate": backdate,
 			"mksnapshot": mksnapshot(t), "askrestore": askRestore,

@@ -1,7 +1,8 @@
 // Package redact takes known secrets out of text that another program wrote, before it is logged or stored.
 //
-// It finds a secret, and each line of one, as it is, quoted, in base64 and percent-encoded.
+// Hide finds a secret, and each line of one, as it is, quoted, in base64 and percent-encoded.
 // It cannot find a part of a line, or a secret that was changed in any other way.
+// A Scrubber, for text that is handed to strangers, also finds parts of random words, and guesses at unknown secrets.
 package redact
 
 import (
