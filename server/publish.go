@@ -61,7 +61,7 @@ func (p *reportPace) published(r store.Report, began, ended time.Time) {
 
 // publish returns how long the loop may sleep for the sake of a report that it has held back.
 func (c *controller) publish(ctx context.Context, status slipway.ClusterStatus, at time.Time) (time.Duration, error) {
-	report, began := store.Report{Status: status, Refresh: c.refreshed}, time.Now()
+	report, began := store.Report{Status: status, Refresh: c.refreshed, Interval: c.Interval}, time.Now()
 	if delay := c.pace.delay(report, began); delay > 0 {
 		return delay, nil
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -16,6 +17,8 @@ type Report struct {
 	Status slipway.ClusterStatus `json:"status"`
 	// Refresh is the State.Refresh that the view answers.
 	Refresh int64 `json:"refresh"`
+	// Interval is the leader's longest pause between passes, or 0 if it does not say.
+	Interval time.Duration `json:"interval,omitempty"`
 }
 
 // readPublished returns a key, and etcd's revision, if the living leader wrote it.
