@@ -78,7 +78,7 @@ func (v *visit) see(selector string, phrases ...string) {
 func (v *visit) want(expression, want string) {
 	v.Helper()
 	if got := browsertest.Eval[string](v.Tab, "String("+expression+")"); got != want {
-		v.Errorf("%s is %q, want %q", expression, got, want)
+		v.Fatalf("%s is %.300q, want %q", expression, got, want)
 	}
 }
 

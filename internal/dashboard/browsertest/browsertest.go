@@ -15,10 +15,12 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -26,7 +28,7 @@ import (
 // ScreenshotsVariable names the folder that Tab.Screenshot saves to. If it is unset, none is taken.
 const ScreenshotsVariable = "CKE_SCREENSHOTS"
 
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 // Find returns Chromium's path. Without one it skips the test, or fails it under CI.
 func Find(t testing.TB) string {
@@ -158,7 +160,19 @@ func (tab *Tab) Open(url string) { tab.Helper(); Run(tab, chromedp.Navigate(url)
 // Press types keys, as package kb names them.
 func (tab *Tab) Press(keys string, modifiers ...chromedp.Modifier) {
 	tab.Helper()
-	Run(tab, chromedp.KeyEvent(keys, chromedp.KeyModifiers(modifiers...)))
+	for _, key := range keys {
+		// The character goes with the key, as from a keyboard. Sent apart, the page could not prevent it.
+		events := kb.Encode(key)
+		down, up := events[0], events[len(events)-1]
+		down.Text = events[1].Text
+		for _, event := range []*input.DispatchKeyEventParams{down, up} {
+			for _, modifier := range modifiers {
+				event.Modifiers |= int64(modifier)
+			}
+			_, err := chromedp.Call(tab.ctx, input.DispatchKeyEvent, *event)
+			testkit.Must(tab, err)
+		}
+	}
 }
 
 // Click clicks the first element that matches, with the mouse.
