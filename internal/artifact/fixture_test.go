@@ -26,10 +26,7 @@ var kubelet = versions.Program("kubelet", "amd64")
 
 const kubeletLocation = "dl.k8s.io/release/v1.35.4/bin/linux/amd64/kubelet"
 
-// program returns an ELF header for arch, followed by name.
-func program(name, arch string) string {
-	return "\x7fELF\x02\x01\x01" + strings.Repeat("\x00", 9) + "\x02\x00" + map[string]string{"amd64": "\x3e\x00", "arm64": "\xb7\x00"}[arch] + name
-}
+func program(name, arch string) string { return testkit.Program(arch, name) }
 
 func sum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"sync"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/fleet"
 	"github.com/slipway-k8s/slipway/internal/pki"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/store"
 )
 
 func artifactsDir(cfg config.Config) string { return filepath.Join(cfg.StateDir, "artifacts") }
@@ -20,10 +23,14 @@ func artifactsDir(cfg config.Config) string { return filepath.Join(cfg.StateDir,
 func (s *session) artifactCache() *artifact.Cache {
 	return artifact.NewCache(artifactsDir(s.config), func(ctx context.Context, name service.Secret) ([]byte, error) {
 		authority, err := pki.OpenExisting(ctx, s.store, s.config.KeyFile)
-		if err != nil {
-			return nil, err
+		var secret []byte
+		if err == nil {
+			secret, err = authority.Secret(ctx, name)
 		}
-		return authority.Secret(ctx, name)
+		if credential, _ := name.Credential(); errors.Is(err, store.ErrNotFound) {
+			return nil, fmt.Errorf("it is not stored; run `ckecli credential set %s --username USER`", credential)
+		}
+		return secret, err
 	})
 }
 

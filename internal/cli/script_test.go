@@ -54,6 +54,7 @@ func TestScripts(t *testing.T) {
 			"seal":    seal,
 			"running": running, "await": await, "backdate": backdate,
 			"mksnapshot": mksnapshot(t), "askrestore": askRestore,
+			"mkprograms": mkprograms, "mirror": mirror, "keepdigest": keepDigest, "onlyckecli": onlyCkecli,
 		},
 	})
 }

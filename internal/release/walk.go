@@ -25,8 +25,11 @@ func number(version string, position int) int {
 }
 
 // Older reports whether a came out before b, in a line of releases with one major version.
-func Older(a, b string) bool {
-	return slices.Compare([]int{Minor(a), patch(a)}, []int{Minor(b), patch(b)}) < 0
+func Older(a, b string) bool { return Compare(a, b) < 0 }
+
+// Compare orders the releases of such a line.
+func Compare(a, b string) int {
+	return slices.Compare([]int{Minor(a), patch(a)}, []int{Minor(b), patch(b)})
 }
 
 // EtcdMayJoin reports whether a member may start a newer minor while another runs that version.
