@@ -43,6 +43,14 @@ type Cluster struct {
 	HTTPProxy     *HTTPProxy `json:"http_proxy,omitempty"`
 	Registries    []Registry `json:"registries,omitempty"`
 
+	// ImagePullSpec is the place in a registry, such as registry.example.com/slipway, from which nodes pull
+	// pause:1 and coredns:VERSION. Without it, they use the images that they assemble themselves.
+	ImagePullSpec string `json:"image_pull_spec,omitempty"`
+	// ImagePullPolicy says when a node pulls those images.
+	ImagePullPolicy ImagePullPolicy `json:"image_pull_policy,omitempty"`
+	// Images sets the same for one image at a time.
+	Images Images `json:"images,omitzero"`
+
 	// DNSClients are addresses and subnets that node DNS answers beside the node and the pods.
 	DNSClients []string `json:"dns_clients,omitempty"`
 

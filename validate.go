@@ -53,6 +53,7 @@ func (v *validator) cluster(c *Cluster, checkNodes func() []nodeAddress) error {
 	v.apiExtraNames(c.APIExtraNames)
 	v.httpProxy(c.HTTPProxy)
 	v.registries(c.Registries)
+	v.images(c)
 	v.certificateLifetime(c.Certificates)
 	v.backup(c.Backup)
 	v.managementState("management_state", c.ManagementState)
@@ -82,6 +83,7 @@ func (c *Cluster) Warnings() []FieldError {
 	}
 	v.emptyGroups(c)
 	v.shortCertificates(c)
+	v.idlePullPolicies(c)
 	v.openToAnonymous(c.Options.APIServer)
 	return v.errs
 }

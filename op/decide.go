@@ -39,7 +39,7 @@ var subjects = []subject{
 	controlplane.Encryption,
 	serve(runtime.WithPulls),
 	runtime.NoteHostRuntimes,
-	serve(runtime.Images),
+	runtime.KeepImages,
 	serve(network.PodNetwork),
 	serve(controlplane.ControllerManager),
 	serve(kubelet.Kubelet),

@@ -1,12 +1,14 @@
 package op_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway"
@@ -18,6 +20,9 @@ import (
 
 // badFlag in extra_args makes any service exit at once.
 const badFlag = "--bad-flag"
+
+// badRegistry has no images.
+const badRegistry = "bad.example"
 
 // olderFlag marks a service as set up by an older Slipway.
 const olderFlag = "--older"
@@ -92,7 +97,15 @@ func (h *host) healthy(name service.Name) bool {
 	case name == service.APIServer:
 		return h.world.etcd.hasQuorum() && h.alive(service.EtcdRivers)
 	}
-	return true
+	return h.fault(name) == ""
+}
+
+// fault is what a service reports that cannot pull its images.
+func (h *host) fault(name service.Name) string {
+	if name == service.Images && strings.Contains(h.units[name].file("/etc/slipway/images.json"), badRegistry) {
+		return service.FaultMessage("cannot pull from " + badRegistry)
+	}
+	return ""
 }
 
 func (h *host) observe() observed.Node {
@@ -137,7 +150,7 @@ func (h *host) status(name service.Name) service.Status {
 	case u.state != service.Running:
 		status.Message = "it is " + string(u.state)
 	case !status.Healthy:
-		status.Message = "its probe fails"
+		status.Message = cmp.Or(h.fault(name), "its probe fails")
 	}
 	return status
 }
@@ -268,7 +281,7 @@ func (h *host) Await(_ context.Context, request agentapi.Await) error {
 		case u.state == service.Crashing:
 			return &service.Failure{Service: request.Service, Reason: "keeps exiting", Log: []string{"exit status 1"}}
 		case !h.alive(request.Service) || !request.Alive && !h.healthy(request.Service):
-			return &service.Failure{Service: request.Service, Reason: "fails its probe"}
+			return &service.Failure{Service: request.Service, Reason: cmp.Or(h.fault(request.Service), "fails its probe")}
 		}
 		return nil
 	})

@@ -130,7 +130,7 @@ func runImages(args []string, stderr io.Writer) error {
 	ctx, stop := begin()
 	defer stop()
 	return keeper.Run(ctx, s.Options, keeper.Job[images.Config]{
-		Apply:    func(ctx context.Context, config images.Config) error { return images.Ensure(ctx, config, s.Log) },
+		Apply:    (&images.Keeper{Log: s.Log}).Apply,
 		Interval: time.Minute, Unhurried: true,
 	})
 }

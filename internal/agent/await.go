@@ -122,6 +122,9 @@ func (a *agent) advance(ctx context.Context, t *trial) (bool, error) {
 		return time.Since(t.passingSince) >= t.Hold, nil
 	}
 	t.passingSince = time.Time{}
+	if service.IsFault(problem) {
+		return false, a.failure(ctx, t.Service, t.logSince, problem, false)
+	}
 	if time.Since(t.began) < t.Timeout {
 		return false, nil
 	}

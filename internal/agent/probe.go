@@ -89,6 +89,9 @@ func (p *prober) attempt() (string, error) {
 	if response.StatusCode == http.StatusOK {
 		return "", nil
 	}
+	if response.StatusCode == service.FaultStatus && p.probe.Socket != "" {
+		return service.FaultMessage(string(body)), nil
+	}
 	problem := fmt.Sprintf("fails its health check with status %d", response.StatusCode)
 	var names []string
 	for _, match := range failedCheck.FindAllSubmatch(body, 3) {

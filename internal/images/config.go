@@ -1,15 +1,18 @@
 // Package images turns static programs into container images and keeps them in
-// a node's containerd, so that the node needs no registry.
+// a node's containerd, so that the node needs no registry. It also
+// keeps images from a registry there, and packs ours for one.
 //
-// The same input always gives the same archive, byte for byte. An image whose
-// name is already there is never replaced: new content needs a new name.
+// The same input always gives the same archive, byte for byte. An assembled image
+// whose name is already there is never replaced: new content needs a new name.
 package images
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 )
 
 // Config is the content of the file given to "cke-node images --config".
@@ -19,7 +22,29 @@ type Config struct {
 	// Socket is the path of containerd's socket.
 	Socket string  `json:"socket"`
 	Images []Image `json:"images"`
+	Pulls  []Pull  `json:"pulls,omitempty"`
 }
+
+// Pull describes an image from a registry.
+type Pull struct {
+	// Name is the reference as containerd lists it: in full, with a tag or a digest.
+	Name   string `json:"name"`
+	Policy Policy `json:"policy"`
+	// Runs is a word that the image's command must have, less any folder.
+	Runs string `json:"runs"`
+	// GetsArgs means that containers bring their own arguments, so that only the entry point counts.
+	GetsArgs bool `json:"gets_args,omitempty"`
+}
+
+// Policy says when an image is pulled.
+type Policy string
+
+// The policies. Always pulls at each start of the service.
+const (
+	Always       Policy = "Always"
+	Never        Policy = "Never"
+	IfNotPresent Policy = "IfNotPresent"
+)
 
 // Image describes an image that holds one program.
 type Image struct {
@@ -33,6 +58,17 @@ type Image struct {
 	Args []string `json:"args,omitempty"`
 	// User is "uid" or "uid:gid". Empty means root.
 	User string `json:"user,omitempty"`
+}
+
+// Spec describes the image for Assemble.
+func (i Image) Spec() Spec {
+	return Spec{
+		Name:       i.Name,
+		Files:      []File{{Path: i.Path, Source: cmp.Or(i.Program, runningProgram)}},
+		Entrypoint: []string{i.Path},
+		Cmd:        i.Args,
+		User:       i.User,
+	}
 }
 
 // A runtime looks a shorter name up under docker.io, and would miss the image.
@@ -71,6 +107,11 @@ func (c Config) Validate() error {
 		seen[image.Name] = true
 		if err := checkPath(image.Path); err != nil {
 			errs = append(errs, fmt.Errorf("images[%d].path: %w", i, err))
+		}
+	}
+	for i, image := range c.Pulls {
+		if image.Name == "" || image.Runs == "" || !slices.Contains([]Policy{Always, Never, IfNotPresent}, image.Policy) {
+			errs = append(errs, fmt.Errorf("pulls[%d]: give name, runs, and a policy of Always, Never or IfNotPresent", i))
 		}
 	}
 	return errors.Join(errs...)

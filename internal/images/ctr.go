@@ -61,13 +61,7 @@ func (c Config) load(ctx context.Context, image Image) error {
 	reader, writer := io.Pipe()
 	assembled := make(chan error, 1)
 	go func() {
-		assembled <- Assemble(writer, Spec{
-			Name:       image.Name,
-			Files:      []File{{Path: image.Path, Source: cmp.Or(image.Program, runningProgram)}},
-			Entrypoint: []string{image.Path},
-			Cmd:        image.Args,
-			User:       image.User,
-		})
+		assembled <- Assemble(writer, image.Spec())
 		_ = writer.Close()
 	}()
 	// Without --sync-fs, which only --local heeds, a power cut could leave an

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/service"
 )
 
 // refreshWait bounds how long /readyz waits for a pass that is under way.
@@ -58,7 +60,11 @@ func (h *health) serve(path string) (stop func(), err error) {
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if problem := h.current(r.Context()); problem != nil {
-			http.Error(w, problem.Error(), http.StatusServiceUnavailable)
+			status := http.StatusServiceUnavailable
+			if _, lasting := errors.AsType[Fault](problem); lasting {
+				status = service.FaultStatus
+			}
+			http.Error(w, problem.Error(), status)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

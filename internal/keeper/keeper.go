@@ -28,6 +28,12 @@ const (
 // It is retried every 200 ms, whereas other failures back off.
 var ErrWaiting = errors.New("waiting")
 
+// Fault is a failure that has lasted, and probably needs a person. It is retried like any other,
+// but /readyz answers service.FaultStatus, so that a rollout need not wait for it.
+type Fault struct{ Err error }
+
+func (f Fault) Error() string { return f.Err.Error() }
+
 // Config is the content of a configuration file.
 type Config interface{ Validate() error }
 

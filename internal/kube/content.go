@@ -23,8 +23,7 @@ func (c *Client) startFeeds() {
 	c.nodeFeed = startFeed(c, "the Nodes", c.api.CoreV1().Nodes(), scope{}, nodeSink(live.Nodes))
 	startFeed(c, "ServiceAccount/kube-system/default", c.api.CoreV1().ServiceAccounts(system), named("default"),
 		fieldSink(&live.ControlPlaneReady, func(*corev1.ServiceAccount) bool { return true }))
-	startFeed(c, "Deployment/kube-system/cluster-dns", c.api.AppsV1().Deployments(system), named("cluster-dns"),
-		fieldSink(&live.DNSReplicas, func(d *appsv1.Deployment) int { return int(d.Status.AvailableReplicas) }))
+	startFeed(c, "Deployment/kube-system/cluster-dns", c.api.AppsV1().Deployments(system), named("cluster-dns"), dnsSink(live))
 	startFeed(c, "the pods of cluster DNS", c.api.CoreV1().Pods(system), scope{labels: "cke.cybozu.com/appname=cluster-dns"}, troubleSink(&live.DNSTrouble))
 	startFeed(c, "EndpointSlice/default/kubernetes", c.api.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault), named("kubernetes"),
 		fieldSink(&live.APIEndpoints, readyAddresses))
@@ -80,6 +79,19 @@ func fieldSink[O metav1.Object, V any](field *V, read func(O) V) sink {
 		}
 		changed := !reflect.DeepEqual(*field, value)
 		*field = value
+		return changed
+	})
+}
+
+func dnsSink(live *observed.Kube) sink {
+	return singleSink(func(object metav1.Object) bool {
+		var status appsv1.DeploymentStatus
+		if d, ok := object.(*appsv1.Deployment); ok {
+			status = d.Status
+		}
+		replicas, rolling := int(status.AvailableReplicas), status.Replicas > status.UpdatedReplicas
+		changed := live.DNSReplicas != replicas || live.DNSRolling != rolling
+		live.DNSReplicas, live.DNSRolling = replicas, rolling
 		return changed
 	})
 }

@@ -69,6 +69,8 @@ type Kube struct {
 	Kinds map[schema.GroupVersionKind]Kind
 	// DNSReplicas counts the available pods of Deployment kube-system/cluster-dns.
 	DNSReplicas int
+	// DNSRolling means that some of them are from an older template.
+	DNSRolling bool
 	// DNSTrouble says what keeps one of those pods from running, if Kubernetes knows.
 	DNSTrouble string
 	// UpstreamDNS is the cluster IP of the Service that dns_service names, if it has one.

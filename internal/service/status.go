@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -44,6 +45,22 @@ type Status struct {
 	RestartPending bool                `json:"restart_pending,omitempty"`
 	Certificates   []CertificateStatus `json:"certificates,omitempty"`
 }
+
+// FaultStatus is the HTTP status by which a service of cke-node says that waiting will not make it ready.
+const FaultStatus = 424
+
+const (
+	faultPrefix  = "reports: "
+	longestFault = 600
+)
+
+// FaultMessage makes a Status' Message of the text that comes with FaultStatus.
+func FaultMessage(text string) string {
+	return faultPrefix + strings.ToValidUTF8(strings.Join(strings.Fields(text[:min(len(text), longestFault)]), " "), "")
+}
+
+// IsFault reports whether a Status' Message is from FaultMessage.
+func IsFault(message string) bool { return strings.HasPrefix(message, faultPrefix) }
 
 // CertificateStatus is a parsed key pair on the node.
 type CertificateStatus struct {

@@ -113,6 +113,9 @@ type Settings struct {
 	Pulls         Pulls            `json:"pulls,omitzero"`
 	Logging       slipway.Logging  `json:"logging,omitzero"`
 	Options       slipway.Options  `json:"options"`
+	// Images is what nodes pull. ImagesInUse is what pods run from, and follows it once the nodes have proved it.
+	Images      ImageSettings  `json:"images,omitzero"`
+	ImagesInUse slipway.Images `json:"images_in_use,omitzero"`
 	// Memberships are recorded beside the groups, so that a node can also go back from a new label.
 	NodeGroups  []slipway.NodeGroup `json:"node_groups,omitempty"`
 	Memberships []Membership        `json:"memberships,omitempty"`

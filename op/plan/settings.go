@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -29,6 +30,8 @@ func wantedSettings(s *state.State, versions release.Versions, now time.Time) st
 	}
 	wanted.APIExtraNames, wanted.Pulls = c.APIExtraNames, s.WantedPulls()
 	wanted.NodeGroups, wanted.Memberships = c.NodeGroups, memberships(c)
+	wanted.Images = state.ImageSettingsOf(c)
+	wanted.ImagesInUse = imagesInUse(s, newest.ImagesInUse, wanted.PulledImages())
 	if c.PodNetwork != nil {
 		wanted.PodSubnet = c.PodNetwork.Subnet
 	}
@@ -36,6 +39,21 @@ func wantedSettings(s *state.State, versions release.Versions, now time.Time) st
 		wanted.Generation, wanted.RecordedAt = max(s.Generation, newest.Generation+1), now
 	}
 	return wanted
+}
+
+// imagesInUse stays as it was until an operation moves it. But a new cluster has nothing to lose, and
+// the way back to a built-in image, which every node keeps, must not depend on the cluster's health.
+func imagesInUse(s *state.State, was, pulled slipway.Images) slipway.Images {
+	if s.Bootstrap == nil {
+		return pulled
+	}
+	if pulled.Pause.ImagePullSpec == "" {
+		was.Pause = pulled.Pause
+	}
+	if pulled.CoreDNS.ImagePullSpec == "" {
+		was.CoreDNS = pulled.CoreDNS
+	}
+	return was
 }
 
 // SameJSON reports whether two values would be stored alike.

@@ -29,6 +29,8 @@ import (
 type values struct {
 	Corefile, DNSAddress, DNSImage string
 	DNSReplicas                    int
+	DNSPullPolicy                  string
+	DNSImageIsPulled               bool
 	// AddressType is the family of the nodes' primary addresses.
 	AddressType string
 	// WithdrawnEtcdAddresses are those of members that are about to reboot.
@@ -80,6 +82,10 @@ func decideBuiltIn(v *plan.View, p *plan.Plan) {
 		p.Add(wait("control-plane", "wait for the control plane", "kube-system has no default ServiceAccount", "kube-controller-manager", true))
 	case kube.DNSReplicas == 0 && runsPods(v):
 		p.Add(wait("cluster-dns", "wait for cluster DNS", cmp.Or(kube.DNSTrouble, "none of its pods is available"), "a pod of Deployment kube-system/cluster-dns", kube.DNSTrouble == ""))
+	case kube.DNSRolling && v.Wanted.ImagesInUse.CoreDNS.ImagePullSpec != "" && runsPods(v):
+		// An old pod goes on answering, and would hide an image that does not run.
+		p.Add(wait("cluster-dns", "wait for cluster DNS to run from "+v.Wanted.ImagesInUse.CoreDNS.ImagePullSpec,
+			cmp.Or(kube.DNSTrouble, "an old pod is left"), "the rollout of Deployment kube-system/cluster-dns", true))
 	}
 }
 
@@ -106,6 +112,10 @@ func wanted(v *plan.View) values {
 	w := values{
 		Corefile: dns.ClusterCorefile(v), DNSAddress: dns.ClusterAddress(v.Cluster).String(),
 		DNSImage: runtime.CoreDNSImage(skew.CoreDNS(v)), DNSReplicas: min(len(v.Cluster.Nodes), 2), AddressType: "IPv4",
+	}
+	w.DNSPullPolicy = string(slipway.PullNever)
+	if pulled := v.Wanted.ImagesInUse.CoreDNS; pulled.ImagePullSpec != "" {
+		w.DNSImage, w.DNSPullPolicy, w.DNSImageIsPulled = pulled.ImagePullSpec, string(pulled.ImagePullPolicy), true
 	}
 	if dns.ClusterAddress(v.Cluster).Is6() {
 		w.AddressType = "IPv6"

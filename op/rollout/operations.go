@@ -235,9 +235,12 @@ func (r *rollout) restartBudget(s *slot) plan.Claim {
 func (r *rollout) watch(s *slot) {
 	o := r.operation(s, "wait for", "wait", cmp.Or(s.have.Message, "it is not healthy"))
 	o.WaitsFor = ask(r.Needs, s.Node)
-	if s.have.State == service.Crashing {
+	switch {
+	case s.have.State == service.Crashing:
 		o.Steps = []plan.Step{r.awaitAlive(s)}
-	} else {
+	case service.IsFault(s.have.Message) && o.WaitsFor == "":
+		o.Reason, o.Problem = "it is not healthy", r.Name.Unit()+" "+s.have.Message
+	default:
 		o.WaitsFor, o.Settling = cmp.Or(o.WaitsFor, "its health check"), o.WaitsFor == ""
 	}
 	r.plan.Add(o)

@@ -1,5 +1,5 @@
 // Package runtime describes containerd, on the nodes that brought no runtime of their own, and the
-// images that every node assembles from programs, so that none needs a registry.
+// images that every node assembles from programs, so that none needs a registry, or pulls from the user's.
 package runtime
 
 import (
@@ -9,7 +9,6 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/agentapi"
-	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/parts"
@@ -17,19 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/op/rollout"
 )
 
-const (
-	// No registry can have this name, so a missing image is never pulled from a stranger.
-	registry = "slipway.invalid"
-	// PauseImage holds the sandbox of each pod. Hosts' own runtimes name it, and a node keeps the one it has.
-	PauseImage = registry + "/pause:1"
-	// imagesVersion is that of the loader, of which a new pause image is a copy. It must rise with the tag.
-	imagesVersion = "images-2"
-
-	containerdConfig = parts.ConfigDir + "/containerd.toml"
-)
-
-// CoreDNSImage is the name under which nodes hold a version of CoreDNS.
-func CoreDNSImage(version string) string { return registry + "/coredns:" + version }
+const containerdConfig = parts.ConfigDir + "/containerd.toml"
 
 // Own reports whether Slipway runs the node's container runtime.
 func Own(n *plan.Node) bool { return n.Report().Runtime != agentapi.RuntimeHost }
@@ -67,7 +54,7 @@ func Containerd(*plan.View) rollout.Component {
 			return slipway.GroupKubeletParams{GroupParams: g.Containerd}
 		},
 		Render: func(n *plan.Node, s state.Settings) service.Spec {
-			return containerdSpec(n.Report().Host, s.Options.Kubelet)
+			return containerdSpec(n.Report().Host, s.Options.Kubelet, cmp.Or(s.ImagesInUse.Pause.ImagePullSpec, PauseImage))
 		},
 		Placement: func(n *plan.Node) rollout.Placement {
 			if !Own(n) {
@@ -79,7 +66,7 @@ func Containerd(*plan.View) rollout.Component {
 	}
 }
 
-func containerdSpec(host agentapi.Host, kubelet slipway.KubeletParams) service.Spec {
+func containerdSpec(host agentapi.Host, kubelet slipway.KubeletParams, sandbox string) service.Spec {
 	socket, _ := json.Marshal(kubelet.CRISocket()) // A JSON string is a TOML string.
 	config := fmt.Sprintf(`version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]
@@ -100,7 +87,7 @@ disable_hugetlb_controller = %t
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
 SystemdCgroup = %t
-`, socket, PauseImage, host.NoSysResource, host.NoHugetlb, CgroupDriver(host, kubelet) == "systemd")
+`, socket, sandbox, host.NoSysResource, host.NoHugetlb, CgroupDriver(host, kubelet) == "systemd")
 	answers := service.Probe{Socket: kubelet.CRISocket()}
 	return service.Spec{
 		Programs: []service.Program{
@@ -112,26 +99,5 @@ SystemdCgroup = %t
 		Mounts:   []string{"/var/lib/containerd"},
 		Modules:  []string{"overlay"},
 		RunsPods: true, Readiness: answers, Liveness: answers,
-	}
-}
-
-// Images keeps the pause and CoreDNS images in the node's containerd.
-func Images(v *plan.View) rollout.Component {
-	return rollout.Component{
-		Name: service.Images, Phase: slipway.PhaseK8sStart, Needs: Needs, Steady: true,
-		Placement: rollout.Everywhere,
-		Render: func(n *plan.Node, s state.Settings) service.Spec {
-			coredns := service.Program{Name: "coredns", Digest: v.State.Pins[s.Versions.Program("coredns", n.Report().Host.Arch)]}
-			spec := parts.Helper(service.Images, "images", imagesVersion, images.Config{
-				Ctr: service.LinkDir + "/ctr", Socket: s.Options.Kubelet.CRISocket(),
-				Images: []images.Image{
-					{Name: PauseImage, Path: "/cke-node", Args: []string{"pause"}, User: "65535:65535"},
-					{Name: CoreDNSImage(s.Versions.CoreDNS), Program: coredns.Path(), Path: "/coredns", User: "65532:65532"},
-				},
-			}, false)
-			spec.Programs = append(spec.Programs, service.Program{Name: "ctr", Link: true}, coredns)
-			spec.After = []service.Name{service.Containerd}
-			return spec
-		},
 	}
 }

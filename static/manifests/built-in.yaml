@@ -99,7 +99,7 @@ spec:
       containers:
       - name: coredns
         image: {{quote .DNSImage}}
-        imagePullPolicy: Never
+        imagePullPolicy: {{quote .DNSPullPolicy}}
         terminationMessagePolicy: FallbackToLogsOnError
         args: [-conf, /etc/coredns/Corefile]
         env:
@@ -116,7 +116,13 @@ spec:
           runAsNonRoot: true
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
+{{- if .DNSImageIsPulled}}
+          # CoreDNS' own images may name their user, and their program cannot start without its file capability.
+          runAsUser: 65532
+          capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+{{- else}}
           capabilities: {drop: [ALL]}
+{{- end}}
           seccompProfile: {type: RuntimeDefault}
         readinessProbe:
           httpGet: {path: /ready, port: 8181}
