@@ -46,8 +46,8 @@ type Cluster struct {
 	// ImagePullSpec is the place in a registry, such as registry.example.com/slipway, from which nodes pull
 	// pause:1 and coredns:VERSION. Without it, they use the images that they assemble themselves.
 	ImagePullSpec string `json:"image_pull_spec,omitempty"`
-	// ImagePullPolicy says when a node pulls those images.
-	ImagePullPolicy ImagePullPolicy `json:"image_pull_policy,omitempty"`
+	// ImagePullPolicy says when a node pulls those images. Unset, it is Always for the tag latest or no tag, and otherwise IfNotPresent.
+	ImagePullPolicy corev1.PullPolicy `json:"image_pull_policy,omitempty"`
 	// Images sets the same for one image at a time.
 	Images Images `json:"images,omitzero"`
 

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // The messages of this file quote no reference, where a password may have been put by mistake.
@@ -31,8 +32,8 @@ func (v *validator) images(c *Cluster) {
 	image("images.coredns", c.Images.CoreDNS)
 }
 
-func (v *validator) imagePullPolicy(at string, policy ImagePullPolicy) {
-	v.oneOf(at, string(policy), string(PullAlways), string(PullNever), string(PullIfNotPresent))
+func (v *validator) imagePullPolicy(at string, policy corev1.PullPolicy) {
+	v.oneOf(at, string(policy), string(corev1.PullAlways), string(corev1.PullNever), string(corev1.PullIfNotPresent))
 }
 
 func (v *validator) imageFolder(at, folder string) {
@@ -70,7 +71,7 @@ func (v *validator) idlePullPolicies(c *Cluster) {
 	if c.ImagePullSpec != "" {
 		return
 	}
-	idle := func(at string, policy ImagePullPolicy, specs string) {
+	idle := func(at string, policy corev1.PullPolicy, specs string) {
 		if policy != "" && specs == "" {
 			v.fail(at, "has no effect without an image_pull_spec, since nodes assemble the built-in images themselves")
 		}

@@ -60,17 +60,18 @@ func Assemble(w io.Writer, specs ...Spec) error {
 	a.addFile(oci.ImageLayoutFile, a.marshal(oci.ImageLayout{Version: oci.ImageLayoutVersion}))
 	index := oci.Index{Versioned: schema, MediaType: oci.MediaTypeImageIndex}
 	for i, spec := range specs {
-		index.Manifests = append(index.Manifests, a.addManifest(spec, stacks[i]))
+		var contents []digest.Digest
+		for _, layer := range stacks[i] {
+			contents = append(contents, layer.Digest)
+		}
+		manifest := a.addManifest(spec, stacks[i], contents)
+		manifest.Annotations = map[string]string{nameAnnotation: spec.Name, oci.AnnotationRefName: spec.Name}
+		index.Manifests = append(index.Manifests, manifest)
 	}
 	for _, l := range layers {
 		a.addLayer(l.blob, l.files)
 	}
-	// The index comes last, so that an archive cut short names no image.
-	a.addFile(oci.ImageIndexFile, a.marshal(index))
-	if a.err != nil {
-		return a.err
-	}
-	return a.tar.Close()
+	return a.finish(index)
 }
 
 type describedLayer struct {
@@ -120,12 +121,18 @@ func (a *archive) addBlob(mediaType string, data []byte) oci.Descriptor {
 	return blob
 }
 
-func (a *archive) addManifest(spec Spec, layers []oci.Descriptor) oci.Descriptor {
-	platform := oci.Platform{OS: "linux", Architecture: cmp.Or(spec.Arch, runtime.GOARCH)}
-	root := oci.RootFS{Type: "layers"}
-	for _, layer := range layers {
-		root.DiffIDs = append(root.DiffIDs, layer.Digest)
+// finish puts the index last, so that an archive cut short names no image.
+func (a *archive) finish(index oci.Index) error {
+	a.addFile(oci.ImageIndexFile, a.marshal(index))
+	if a.err != nil {
+		return a.err
 	}
+	return a.tar.Close()
+}
+
+// addManifest takes the digests that the layers have when they are not compressed.
+func (a *archive) addManifest(spec Spec, layers []oci.Descriptor, contents []digest.Digest) oci.Descriptor {
+	platform := oci.Platform{OS: "linux", Architecture: cmp.Or(spec.Arch, runtime.GOARCH)}
 	config := a.addBlob(oci.MediaTypeImageConfig, a.marshal(oci.Image{
 		Platform: platform,
 		Config: oci.ImageConfig{
@@ -135,13 +142,12 @@ func (a *archive) addManifest(spec Spec, layers []oci.Descriptor) oci.Descriptor
 			Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 			Labels:     spec.Labels,
 		},
-		RootFS: root,
+		RootFS: oci.RootFS{Type: "layers", DiffIDs: contents},
 	}))
 	manifest := a.addBlob(oci.MediaTypeImageManifest, a.marshal(oci.Manifest{
 		Versioned: schema, MediaType: oci.MediaTypeImageManifest, Config: config, Layers: layers,
 	}))
 	manifest.Platform = &platform
-	manifest.Annotations = map[string]string{nameAnnotation: spec.Name, oci.AnnotationRefName: spec.Name}
 	return manifest
 }
 
@@ -162,7 +168,7 @@ func blobPath(blob oci.Descriptor) string {
 	return path.Join(oci.ImageBlobsDir, blob.Digest.Algorithm().String(), blob.Digest.Encoded())
 }
 
-// describeLayer writes the layer to w. It is not compressed: it never crosses a network.
+// describeLayer writes the layer to w. It does not compress it.
 func describeLayer(w io.Writer, files []File) (oci.Descriptor, error) {
 	digester := digest.SHA256.Digester()
 	var size counter

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway"
 )
@@ -17,9 +18,9 @@ func CoreDNSName(version string) string { return "coredns:" + version }
 
 // ImageSettings are the cluster file's keys on where Slipway's images come from.
 type ImageSettings struct {
-	Folder string                  `json:"folder,omitempty"`
-	Policy slipway.ImagePullPolicy `json:"policy,omitempty"`
-	Each   slipway.Images          `json:"each,omitzero"`
+	Folder string            `json:"folder,omitempty"`
+	Policy corev1.PullPolicy `json:"policy,omitempty"`
+	Each   slipway.Images    `json:"each,omitzero"`
 }
 
 // ImageSettingsOf picks them from a valid cluster.
@@ -36,11 +37,11 @@ func (s ImageSettings) resolve(own slipway.ImageSource, name string) slipway.Ima
 	if own.ImagePullSpec == "" && s.Folder == "" {
 		return slipway.ImageSource{}
 	}
-	spec, usual := cmp.Or(own.ImagePullSpec, s.Folder+"/"+name), slipway.PullIfNotPresent
+	spec, usual := cmp.Or(own.ImagePullSpec, s.Folder+"/"+name), corev1.PullIfNotPresent
 	if full, err := reference.ParseDockerRef(spec); err == nil { // Otherwise the first node says what is wrong.
 		// Beside a digest, only what was written still has the tag.
 		if strings.HasSuffix(full.String(), ":latest") || strings.Contains(spec, ":latest@") {
-			usual = slipway.PullAlways
+			usual = corev1.PullAlways
 		}
 		spec = full.String()
 	}

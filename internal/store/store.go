@@ -11,6 +11,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -67,6 +70,12 @@ func Open(ctx context.Context, cfg config.Config) (*Store, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// Absent reports whether it is certain, without opening it, that there is no store yet.
+func Absent(cfg config.Config) bool {
+	_, err := os.Stat(filepath.Join(cfg.StateDir, storeDirName))
+	return cfg.Embedded() && errors.Is(err, fs.ErrNotExist)
 }
 
 func openUngated(ctx context.Context, cfg config.Config) (*Store, error) {

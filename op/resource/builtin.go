@@ -9,6 +9,7 @@ import (
 	"sync"
 	"text/template"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -29,7 +30,7 @@ import (
 type values struct {
 	Corefile, DNSAddress, DNSImage string
 	DNSReplicas                    int
-	DNSPullPolicy                  string
+	DNSPullPolicy                  corev1.PullPolicy
 	DNSImageIsPulled               bool
 	// AddressType is the family of the nodes' primary addresses.
 	AddressType string
@@ -112,10 +113,10 @@ func wanted(v *plan.View) values {
 	w := values{
 		Corefile: dns.ClusterCorefile(v), DNSAddress: dns.ClusterAddress(v.Cluster).String(),
 		DNSImage: runtime.CoreDNSImage(skew.CoreDNS(v)), DNSReplicas: min(len(v.Cluster.Nodes), 2), AddressType: "IPv4",
+		DNSPullPolicy: corev1.PullNever,
 	}
-	w.DNSPullPolicy = string(slipway.PullNever)
 	if pulled := v.Wanted.ImagesInUse.CoreDNS; pulled.ImagePullSpec != "" {
-		w.DNSImage, w.DNSPullPolicy, w.DNSImageIsPulled = pulled.ImagePullSpec, string(pulled.ImagePullPolicy), true
+		w.DNSImage, w.DNSPullPolicy, w.DNSImageIsPulled = pulled.ImagePullSpec, pulled.ImagePullPolicy, true
 	}
 	if dns.ClusterAddress(v.Cluster).Is6() {
 		w.AddressType = "IPv6"

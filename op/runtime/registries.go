@@ -109,9 +109,16 @@ func hostsFiles(registries []slipway.Registry) (files []service.File) {
 	return files
 }
 
-// NoteHostRuntimes says where the registries and the proxy have no effect. That holds nothing up.
+// NoteHostRuntimes says where the registries, the proxy and a pulled pause image have no effect. That holds nothing up.
 func NoteHostRuntimes(v *plan.View, p *plan.Plan) {
-	if v.Cluster.HTTPProxy == nil && len(v.Cluster.Registries) == 0 {
+	const pulls, sandbox = "http_proxy and registries", "the pause image of image_pull_spec"
+	what := pulls + " are"
+	switch access, pulled := v.Cluster.HTTPProxy != nil || len(v.Cluster.Registries) > 0, v.Wanted.ImagesInUse.Pause.ImagePullSpec != ""; {
+	case access && pulled:
+		what = pulls + ", and " + sandbox + ", are"
+	case pulled:
+		what = sandbox + " is"
+	case !access:
 		return
 	}
 	var names []string
@@ -130,7 +137,7 @@ func NoteHostRuntimes(v *plan.View, p *plan.Plan) {
 	}
 	p.Add(plan.Operation{
 		ID: "host-runtimes", Name: "host-runtimes", Phase: slipway.PhaseK8sMaintain, Deferred: true,
-		Summary: "http_proxy and registries are not applied on " + where,
+		Summary: what + " not applied on " + where,
 		Reason:  "Slipway leaves a host's own container runtime as it is, so set them there yourself",
 	})
 }

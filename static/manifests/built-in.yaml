@@ -99,7 +99,7 @@ spec:
       containers:
       - name: coredns
         image: {{quote .DNSImage}}
-        imagePullPolicy: {{quote .DNSPullPolicy}}
+        imagePullPolicy: {{print .DNSPullPolicy | quote}}
         terminationMessagePolicy: FallbackToLogsOnError
         args: [-conf, /etc/coredns/Corefile]
         env:
