@@ -36,6 +36,10 @@ func grantFor(root *cobra.Command, args []string) grant {
 	case "wait":
 		files, _ := flags.GetStringArray("filename") // The flag exists.
 		return grant{read: filesAmong(files...)}
+	case "images":
+		return grant{read: filesAmong(flags.Lookup("filename").Value.String())}
+	case "images export":
+		return grant{read: filesAmong(flags.Lookup("filename").Value.String()), write: filesAmong(operands...)}
 	case "vault init":
 		return grant{read: filesAmong(flags.Lookup("cacert").Value.String())}
 	case "store export": // It reads what it would replace.
