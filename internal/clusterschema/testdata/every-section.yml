@@ -20,6 +20,9 @@ certificates: {lifetime: 90d}
 backup: {schedule: "@daily", keep: 3, s3: {endpoint: "https://s3.example", bucket: backups, credential: s3}}
 http_proxy: {url: "http://proxy.example:3128"}
 registries: [{host: docker.io, mirrors: [{url: "https://mirror.example"}]}]
+image_pull_spec: registry.example/slipway
+image_pull_policy: Always
+images: {pause: {image_pull_spec: "registry.example/pause:1", image_pull_policy: Never}}
 sabakan: {replace_control_plane_after_seconds: 60}
 trusted_rest_mappings: [{group: a.example, version: v1, kind: A, resource: as}]
 node_groups:
