@@ -200,6 +200,7 @@ func (h *host) powerOn() {
 // erase takes away all that Slipway put on the host.
 func (h *host) erase() {
 	h.claimed, h.token, h.programs, h.units, h.data, h.unmounted = false, agentapi.Token{}, nil, nil, nil, nil
+	h.disowned = false
 	h.w.ledger.forget(h)
 	h.changed()
 }

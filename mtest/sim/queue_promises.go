@@ -69,7 +69,7 @@ func (r *run) checkQueues(before, after *state.State) {
 		}
 	}
 	// An edit may make a control plane of a machine whose entry is under way. Only what begins is the queues' choice.
-	if len(controlPlanes) > 1 && underWay(after) > underWay(before) {
+	if len(controlPlanes) > 1 && beginsAny(before, after) {
 		w.breaks(keepsQueues, "the queues work on the control planes %v together", controlPlanes)
 	}
 
@@ -92,17 +92,22 @@ func (r *run) checkUncordon(n *kubeNode) {
 	}
 }
 
-// underWay counts the entries of both queues that have begun.
-func underWay(s *state.State) (count int) {
+// beginsAny reports whether a write begins an entry of either queue, even if it ends another.
+func beginsAny(before, after *state.State) bool {
+	earlier := underWay(before)
+	return slices.ContainsFunc(underWay(after), func(id string) bool { return !slices.Contains(earlier, id) })
+}
+
+func underWay(s *state.State) (ids []string) {
 	for _, e := range s.Reboots.Entries() {
 		if e.Entry.UnderWay() {
-			count++
+			ids = append(ids, queue.RebootID(e.Entry))
 		}
 	}
 	for _, e := range s.Repairs.Entries() {
 		if e.Entry.UnderWay() {
-			count++
+			ids = append(ids, queue.RepairID(e.Entry))
 		}
 	}
-	return count
+	return ids
 }
