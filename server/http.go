@@ -1,10 +1,10 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
 
+	"github.com/slipway-k8s/slipway/internal/serving"
 	"github.com/slipway-k8s/slipway/internal/store"
 	"github.com/slipway-k8s/slipway/internal/version"
 )
@@ -16,11 +16,9 @@ type API struct {
 	Monitor *Monitor
 	// Leading reports whether this instance is the leader.
 	Leading func() bool
-	// RequestID names a request in an error reply.
-	RequestID func(context.Context) string
 }
 
-// Handler returns the handler of all paths.
+// Handler returns the handler of all paths outside the dashboard.
 func (a API) Handler() http.Handler {
 	metrics := a.metricsHandler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -36,7 +34,7 @@ func (a API) Handler() http.Handler {
 			}
 			replyJSON(w, http.StatusOK, healthReply{"healthy"})
 		default:
-			replyJSON(w, http.StatusNotFound, errorReply{"requested resource is not found", a.RequestID(r.Context()), http.StatusNotFound})
+			serving.ReplyError(w, r, http.StatusNotFound, "requested resource is not found")
 		}
 	})
 }
@@ -47,12 +45,6 @@ type versionReply struct {
 
 type healthReply struct {
 	Health string `json:"health"`
-}
-
-type errorReply struct {
-	Error     string `json:"error"`
-	RequestID string `json:"request_id"`
-	Status    int    `json:"status"`
 }
 
 func replyJSON[T any](w http.ResponseWriter, status int, body T) {

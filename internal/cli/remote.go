@@ -58,6 +58,9 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) e
 	if ca := os.Getenv("VAULT_CACERT"); ca != "" && c.CommandPath() == vaultInitPath {
 		args = append([]string{"--cacert=" + ca}, args...) // It names a file of this machine. The user's own flag comes later, and wins.
 	}
+	if c.CommandPath() == dashboardCommand {
+		args = append([]string{"--" + tunnelFlag + "=" + host.Destination()}, args...)
+	}
 	granted := grantFor(root, args)
 	switch commandName(c) {
 	case "support-bundle":

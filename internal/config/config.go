@@ -1,4 +1,4 @@
-// Package config reads config.yml, which says where the store is, and finds the state folder.
+// Package config reads config.yml, which says where the store is and how the daemon serves, and finds the state folder.
 // It creates nothing, and needs no file: the default is the embedded store.
 package config
 
@@ -23,7 +23,7 @@ const (
 
 const maxFileSize = 1 << 20
 
-// Config says how to reach the store and unseal its keys.
+// Config says how to reach the store and unseal its keys, and how the daemon serves and campaigns.
 type Config struct {
 	// StateDir holds the embedded store and caches. Load makes it and KeyFile absolute.
 	StateDir string
@@ -43,6 +43,9 @@ type Config struct {
 	TLSKeyFile  string
 	TLSCert     string
 	TLSKey      string
+
+	Serving  Serving
+	Election Election
 
 	// Warnings name the keys of the file that were ignored.
 	Warnings []string
@@ -66,13 +69,19 @@ func load(path string, optional bool, stateDir string) (Config, error) {
 		return Config{}, err
 	}
 	c.StateDir = stateDir
-	if c.KeyFile == "" {
-		c.KeyFile = filepath.Join(stateDir, "cke.key")
-	} else if !filepath.IsAbs(c.KeyFile) {
-		c.KeyFile = filepath.Join(filepath.Dir(path), c.KeyFile)
+	c.KeyFile = cmp.Or(c.KeyFile, filepath.Join(stateDir, "cke.key"))
+	for _, file := range append(c.Serving.paths(), &c.KeyFile) {
+		if *file == "" {
+			continue
+		}
+		if !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
+		if *file, err = filepath.Abs(*file); err != nil {
+			return Config{}, err
+		}
 	}
-	c.KeyFile, err = filepath.Abs(c.KeyFile)
-	return c, err
+	return c, nil
 }
 
 func findStateDir(named string, root bool) (string, error) {
@@ -125,5 +134,5 @@ func (c *Config) validate() error {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("tls-cert and tls-key go together")
 	}
-	return nil
+	return c.Serving.validate()
 }

@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -34,7 +32,7 @@ import (
 	"github.com/slipway-k8s/slipway/server"
 )
 
-// stopGrace is how long operations have to record that they were cut off, and HTTP requests to end.
+// stopGrace is how long operations have to record that they were cut off.
 const stopGrace = 500 * time.Millisecond
 
 // Run runs the daemon and returns its exit code. A process may call it once.
@@ -65,7 +63,10 @@ func (d *daemon) command(stderr io.Writer) *cobra.Command {
 		Use:     "cke",
 		Short:   "Keep a Kubernetes cluster as its stored cluster file describes it",
 		Version: version.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
-		RunE: func(*cobra.Command, []string) error { return d.run(stderr) },
+		RunE: func(c *cobra.Command, _ []string) error {
+			d.sessionTTLGiven = c.Flags().Changed("session-ttl")
+			return d.run(stderr)
+		},
 	}
 	d.register(command.Flags())
 	return command
@@ -121,7 +122,7 @@ func (d *daemon) openLog(w io.Writer) (err error) {
 	return nil
 }
 
-// debugWriter takes well's lines, which are mostly one for each HTTP request.
+// debugWriter takes well's own lines.
 type debugWriter struct{ logger *slog.Logger }
 
 func (w debugWriter) Write(line []byte) (int, error) {
@@ -139,6 +140,13 @@ func (d *daemon) serve(ctx context.Context) error {
 	}
 	for _, warning := range cfg.Warnings {
 		d.logger.Warn(warning)
+	}
+	election, err := d.election(cfg.Election)
+	if err != nil {
+		return err
+	}
+	if cfg.Embedded() && election.RenewDeadline != 0 {
+		d.logger.Warn("leader-election.renew-deadline does not end a leadership on the embedded store, where a file lock keeps rivals out")
 	}
 	s, err := store.Open(ctx, cfg)
 	if err != nil {
@@ -161,38 +169,24 @@ func (d *daemon) serve(ctx context.Context) error {
 		server.DebugInventory(ctx, options)
 		return nil
 	}
-	if err := d.serveHTTP(s); err != nil {
+	if err := d.serveHTTP(ctx, cfg, options); err != nil {
 		return err
 	}
 	if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
 		d.logger.Warn("cannot tell systemd that the daemon is ready", "error", err)
 	}
 	go d.feedWatchdog(ctx, s)
-	return d.lead(ctx, options)
+	return d.lead(ctx, options, election)
 }
 
-func (d *daemon) serveHTTP(s *store.Store) error {
-	listener, err := net.Listen("tcp", d.http)
-	if err != nil {
-		return fmt.Errorf("serve the HTTP API: %w; choose another address with --http", err)
-	}
-	api := server.API{Store: s, Monitor: d.monitor, Leading: d.leading.Load, RequestID: func(ctx context.Context) string {
-		id, _ := ctx.Value(well.RequestIDContextKey).(string)
-		return id
-	}}
-	d.logger.Info("serving", "address", listener.Addr().String(), "version", version.Version)
-	httpServer := &well.HTTPServer{Server: &http.Server{Handler: api.Handler(), ReadHeaderTimeout: 10 * time.Second}, ShutdownTimeout: stopGrace}
-	return httpServer.Serve(listener)
-}
-
-func (d *daemon) lead(ctx context.Context, options server.Options) error {
+func (d *daemon) lead(ctx context.Context, options server.Options, election config.Election) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("find the name to campaign under: %w", err)
 	}
-	d.logger.Info("waiting for the leadership", "name", host)
+	d.logger.Info("waiting for the leadership", "name", host, "lease", election.LeaseDuration)
 	stop := server.StandBy(ctx, &options)
-	leadership, err := options.Store.Campaign(ctx, host, d.sessionTTL)
+	leadership, err := options.Store.CampaignWith(ctx, host, election)
 	stop()
 	if err != nil {
 		return fmt.Errorf("campaign: %w", err)

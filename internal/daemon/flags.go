@@ -15,6 +15,7 @@ type flags struct {
 	config, stateDir, http string
 	pprof                  string
 	interval, sessionTTL   time.Duration
+	sessionTTLGiven        bool
 	stuckAfter             time.Duration
 	tidyInterval           time.Duration
 	maxConcurrentUpdates   int
@@ -23,17 +24,25 @@ type flags struct {
 }
 
 func (f *flags) register(set *pflag.FlagSet) {
-	set.StringVar(&f.config, "config", "", "the `file` that says where the store is (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")
+	set.StringVar(&f.config, "config", "", "the `file` that says where the store is, and how to serve (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")
 	set.StringVar(&f.stateDir, "state-dir", "", "the `folder` of the embedded store, its key and caches (default $CKE_STATE_DIR, or /var/lib/cke for root)")
-	set.StringVar(&f.http, "http", "0.0.0.0:10180", "the `address` of /version, /health and /metrics")
+	set.StringVar(&f.http, "http", "0.0.0.0:10180", "the `address` of /version, /health, /metrics and the dashboard")
 	set.StringVar(&f.pprof, "pprof", "", "a loopback `address` at which to serve Go's profiles under /debug/pprof/ (default none)")
 	set.DurationVar(&f.interval, "interval", time.Minute, "the longest pause between passes; a change starts one at once")
-	set.DurationVar(&f.sessionTTL, "session-ttl", time.Minute, "how long a dead leader holds the others up, with an external etcd")
+	set.DurationVar(&f.sessionTTL, "session-ttl", time.Minute, "how long a dead leader holds the others up, with an external etcd; it overrides leader-election.lease-duration")
 	set.DurationVar(&f.stuckAfter, "stuck-after", server.DefaultStuckAfter, "how late the loop may be before /health fails and systemd's watchdog is left to end the daemon")
 	set.IntVar(&f.maxConcurrentUpdates, "max-concurrent-updates", 10, "the most workers that a rollout changes at once")
 	set.DurationVar(&f.tidyInterval, "certs-gc-interval", time.Hour, "how often Vault is asked to drop expired certificates; the built-in CAs keep none")
 	set.BoolVar(&f.debugSabakan, "debug-sabakan", false, "only generate the cluster file and queue repairs from the inventory, every 5 s, with no election and no HTTP")
 	f.log.Register(set)
+}
+
+// election puts --session-ttl and the config file's timings together.
+func (f *flags) election(e config.Election) (config.Election, error) {
+	if f.sessionTTLGiven || e.LeaseDuration == 0 {
+		e.LeaseDuration = f.sessionTTL
+	}
+	return e, e.Check()
 }
 
 func (f *flags) check() error {

@@ -47,6 +47,18 @@ func ParseHost(text string) (Host, error) {
 	return h, nil
 }
 
+// Destination is what a person types after ssh and its options, to log in there.
+func (h Host) Destination() string {
+	destination := h.name
+	if h.user != "" {
+		destination = h.user + "@" + destination
+	}
+	if h.port != "" {
+		destination = "-p " + h.port + " " + destination
+	}
+	return destination
+}
+
 const exitNotInstalled = 127
 
 func (h Host) sshArguments() []string {

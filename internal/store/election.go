@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/slipway-k8s/slipway/internal/config"
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
@@ -21,9 +22,14 @@ import (
 // Campaign waits until this controller leads. ctx limits only the wait: the caller must Resign.
 // On an external etcd, ttl is how long a dead leader holds the others up.
 func (s *Store) Campaign(ctx context.Context, name string, ttl time.Duration) (*Leadership, error) {
+	return s.CampaignWith(ctx, name, config.Election{LeaseDuration: ttl})
+}
+
+// CampaignWith is Campaign with all of the lease's timings.
+func (s *Store) CampaignWith(ctx context.Context, name string, timings config.Election) (*Leadership, error) {
 	for {
 		// A candidate that lost its lease while waiting joins the queue again.
-		if l, err := s.campaign(ctx, name, ttl, true); !errors.Is(err, ErrDeposed) {
+		if l, err := s.campaign(ctx, name, timings, true); !errors.Is(err, ErrDeposed) {
 			return l, err
 		}
 	}
@@ -31,18 +37,18 @@ func (s *Store) Campaign(ctx context.Context, name string, ttl time.Duration) (*
 
 // TryCampaign is Campaign, but returns ErrNotLeader in place of waiting.
 func (s *Store) TryCampaign(ctx context.Context, name string, ttl time.Duration) (*Leadership, error) {
-	return s.campaign(ctx, name, ttl, false)
+	return s.campaign(ctx, name, config.Election{LeaseDuration: ttl}, false)
 }
 
-func (s *Store) campaign(ctx context.Context, name string, ttl time.Duration, wait bool) (*Leadership, error) {
-	if ttl <= 0 {
-		return nil, fmt.Errorf("the session's time to live must be positive, not %s", ttl)
+func (s *Store) campaign(ctx context.Context, name string, timings config.Election, wait bool) (*Leadership, error) {
+	if timings.LeaseDuration <= 0 {
+		return nil, fmt.Errorf("the session's time to live must be positive, not %s", timings.LeaseDuration)
 	}
 	l := &Leadership{store: s}
 	l.life, l.end = context.WithCancel(s.life)
 	bounded, cancel := endingWith(ctx, l.life)
 	defer cancel()
-	err := l.win(bounded, name, ttl, wait)
+	err := l.win(bounded, name, timings, wait)
 	if err == nil {
 		err = l.takeOffice(bounded)
 	}
@@ -78,19 +84,20 @@ func (s *Store) enrol(l *Leadership) error {
 	return nil
 }
 
-func (l *Leadership) win(ctx context.Context, name string, ttl time.Duration, wait bool) error {
+func (l *Leadership) win(ctx context.Context, name string, timings config.Election, wait bool) error {
 	s := l.store
 	if s.host != nil {
 		if err := l.lockOutOthers(ctx, wait); err != nil {
 			return err
 		}
 	}
-	granted, err := s.grant(ctx, ttl)
+	granted, err := s.grant(ctx, timings.LeaseDuration)
 	if err != nil {
 		return err
 	}
 	l.lease, l.key = granted.ID, fmt.Sprintf("%s/%x", leaderPrefix, int64(granted.ID))
-	go l.keepAlive(time.Duration(granted.TTL) * time.Second)
+	timings.LeaseDuration = time.Duration(granted.TTL) * time.Second // etcd has a minimum.
+	go l.keepAlive(timings.WithDefaults())
 
 	join := clientv3.OpTxn([]clientv3.Cmp{absent(l.key)}, []clientv3.Op{clientv3.OpPut(l.key, name, clientv3.WithLease(l.lease))}, nil)
 	done, err := s.txn(ctx, nil, join, clientv3.OpGet(l.key))
@@ -161,27 +168,32 @@ func (l *Leadership) takeOffice(ctx context.Context) error {
 	return err
 }
 
-// keepAlive renews the lease, and ends the leadership when the lease has run out, or may have.
-func (l *Leadership) keepAlive(ttl time.Duration) {
+// keepAlive renews the lease, and ends the leadership when the lease has run out, or the deadline for renewing it.
+func (l *Leadership) keepAlive(timings config.Election) {
 	defer l.end()
-	s := l.store
-	renewed := time.Now()
-	for wait.Sleep(l.life, ttl/3) == nil {
-		for {
-			asked := time.Now()
-			// Short tries, so that one member that hangs does not use up the lease.
-			_, err := request(l.life, s, ttl/3, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
-				return s.client.KeepAliveOnce(ctx, l.lease)
-			})
-			if err == nil {
-				renewed = asked
-				break
-			}
-			// The embedded store's leases stand still while nobody serves it, and the lock keeps rivals out.
-			mayHaveRunOut := s.host == nil && time.Since(renewed) >= ttl
-			if errors.Is(err, rpctypes.ErrLeaseNotFound) || mayHaveRunOut || wait.Sleep(l.life, retryPause) != nil {
-				return
-			}
+	renewed, err := time.Now(), error(nil)
+	for err == nil && wait.Sleep(l.life, time.Until(renewed.Add(timings.RetryPeriod))) == nil {
+		renewed, err = l.renew(renewed, timings.RenewDeadline)
+	}
+}
+
+// renew returns when it asked for the renewal that was granted.
+func (l *Leadership) renew(last time.Time, deadline time.Duration) (time.Time, error) {
+	s, ctx := l.store, l.life
+	// The embedded store's leases stand still while nobody serves it, and the lock keeps rivals out.
+	if s.host == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, last.Add(deadline))
+		defer cancel()
+	}
+	for {
+		asked := time.Now()
+		// Short tries, so that one member that hangs does not use up the lease.
+		_, err := request(ctx, s, deadline/3, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+			return s.client.KeepAliveOnce(ctx, l.lease)
+		})
+		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) || wait.Sleep(ctx, retryPause) != nil {
+			return asked, err
 		}
 	}
 }
