@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/cookiejar"
+	"os"
 	"regexp"
 	"sync"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -36,6 +38,11 @@ func serveDashboard(ts *testscript.TestScript, negated bool, args []string) {
 // browse FILE opens the link in a file as a new browser would, and prints the status and the page.
 func browse(ts *testscript.TestScript, negated bool, args []string) {
 	needArguments(ts, negated, args, 1)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(ts.MkAbs(args[0])); err == nil {
+			break // ckecli does not wait long for the browser that writes it.
+		}
+	}
 	jar, err := cookiejar.New(nil)
 	ts.Check(err)
 	browser := &http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true}}

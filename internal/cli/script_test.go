@@ -48,6 +48,7 @@ func TestScripts(t *testing.T) {
 			return err == nil, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"dashboard": serveDashboard, "browse": browse,
 			"exits": exits, "backedup": backedUp, "mkcluster": mkcluster, "windows": windows, "kubeconfig": describeKubeconfig, "sshd": sshd,
 			"built": built, "lead": lead, "resign": resign, "publish": publish, "record": record, "halt": halt, "recorded": recorded,
 			"echod": echod, "shelld": shelld, "rsakey": rsakey, "advance": advance,
