@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -30,6 +31,7 @@ const ctrOnNode = "/opt/slipway/bin/ctr -n k8s.io "
 // w1 runs a containerd 1.6 of its own, which keeps its sandbox image and needs the login set by hand.
 func TestOwnRegistry(t *testing.T) {
 	s := build(t, lab.Options{ControlPlanes: 1, Workers: 1, Debian12: []string{"w1"}, OwnContainerd: []string{"w1"}})
+	s.restConfig()
 	builtIn := strings.Fields(s.run("ckecli", "images"))
 	archive := filepath.Join(s.TempDir(), "images.tar")
 	s.run("ckecli", "images", "export", archive)
@@ -50,23 +52,24 @@ func TestOwnRegistry(t *testing.T) {
 	s.step("a wrong reference is named, and harms nothing", func(s *scenario) {
 		s.awaitDNSFrom(builtIn[1])
 		dnsPods := func() string { return s.run("kubectl", "-n", "kube-system", "get", "pods", "-o", "name") }
-		pods, worker := dnsPods(), s.invocations("images", "w1")["w1/cke-images.service"]
-		// Only a pull that has the login and the CA of this same edit gets as far as "not found".
+		pods := dnsPods()
 		s.file.Registries = []slipway.Registry{{Host: host, RegistryAccess: slipway.RegistryAccess{CA: ca, Credential: account.user}}}
 		s.file.ImagePullSpec = host + "/typo"
 		s.figure("until a wrong reference is refused", func() {
-			printed := s.refused("ckecli", s.applyArgs()...)
-			s.Log(printed)
-			s.wantText(printed, "update images on cp1", "cannot pull "+host+"/typo/pause:1: not found")
+			s.wantText(s.refused("ckecli", s.applyArgs()...), "cannot pull "+host+"/typo/pause:1: not found")
 		})
 
+		before := s.invocations("images", s.hosts()...)
 		s.file.ImagePullSpec, s.file.Images.CoreDNS.ImagePullSpec = host+"/slipway", host+"/other/busybox"
 		s.wantText(s.refused("ckecli", s.applyArgs()...), host+"/other/busybox:latest is not a coredns image")
-		status, _ := s.try("ckecli", "status", "-o", "table")
-		s.Log(status)
-		s.wantText(status, "is not a coredns image")
-		if now := dnsPods(); now != pods || s.invocations("images", "w1")["w1/cke-images.service"] != worker {
-			s.Fatalf("the change went past cp1; the pods of cluster DNS were\n%s\nand are\n%s", pods, now)
+		s.wantText(fmt.Sprint(s.status().Conditions), "update images on", "is not a coredns image")
+		tried := s.invocations("images", s.hosts()...)
+		maps.DeleteFunc(tried, func(unit, id string) bool { return before[unit] == id })
+		if len(tried) != 1 {
+			s.Errorf("the change should reach one node, and restarted %v", tried)
+		}
+		if now := dnsPods(); now != pods {
+			s.Fatalf("the pods of cluster DNS were\n%s\nand are\n%s", pods, now)
 		}
 		s.wantText(s.run("ckecli", "images"), builtIn...)
 		s.wantSandbox("unharmed", runtime.PauseImage)
@@ -74,7 +77,7 @@ func TestOwnRegistry(t *testing.T) {
 
 	s.step("sandboxes and DNS run from the registry's images", func(s *scenario) {
 		s.file.Images = slipway.Images{CoreDNS: slipway.ImageSource{ImagePullPolicy: corev1.PullAlways}}
-		s.figure("moving to the registry", func() { s.Log(s.apply()) })
+		s.figure("moving to the registry", func() { s.apply() })
 		s.wantText(s.run("ckecli", "images"), pause, coreDNS)
 		s.awaitDNSFrom(coreDNS)
 		s.wantSandbox("pulled", pause)

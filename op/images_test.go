@@ -7,6 +7,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/testkit"
+	"github.com/slipway-k8s/slipway/op"
 )
 
 func TestPulledImagesAreSpreadBeforeTheyAreUsed(t *testing.T) {
@@ -49,4 +50,13 @@ func TestAnUpgradeAsksTheRegistryForTheNewCoreDNS(t *testing.T) {
 	d.converge()
 	view, _ = d.decide()
 	equal(t, "cluster DNS after", view.Wanted.ImagesInUse.CoreDNS, goal)
+}
+
+func TestAnOldDNSPodDoesNotHideAnImageThatDoesNotRun(t *testing.T) {
+	view, _ := converged(t, "image_pull_spec: registry.example/slipway").decide()
+	view.Seen.Kube.DNSRolling, view.Seen.Kube.DNSTrouble = true, "pod a on w1 exited with 1"
+	left := op.Decide(view).Operations
+	if len(left) != 1 || left[0].Reason != view.Seen.Kube.DNSTrouble || !strings.Contains(left[0].Summary, "registry.example/slipway/coredns") {
+		t.Fatalf("the plan is %+v", left)
+	}
 }

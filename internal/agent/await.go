@@ -123,7 +123,7 @@ func (a *agent) advance(ctx context.Context, t *trial) (bool, error) {
 	}
 	t.passingSince = time.Time{}
 	if service.IsFault(problem) {
-		return false, a.failure(ctx, t.Service, t.logSince, problem, false)
+		return false, &service.Failure{Service: t.Service, Reason: problem} // The log would only say the same.
 	}
 	if time.Since(t.began) < t.Timeout {
 		return false, nil
