@@ -48,9 +48,8 @@ func assetOf(p release.Program) asset {
 		a.location = github("coredns/coredns", "coredns_"+v+"_linux_"+arch+".tgz")
 		a.checksum, a.folder = a.location+".sha256", "."
 	case release.Slipway:
-		// Only mirrors have it.
-		a.location = "slipway/" + v + "/" + agentFileName(arch)
-		a.checksum = a.location + ".sha256"
+		// Only mirrors have it, as a copy of what `make dist` writes.
+		a.location, a.checksum = "slipway/"+v+"/"+agentFileName(arch), "slipway/"+v+"/SHA256SUMS"
 	}
 	return a
 }

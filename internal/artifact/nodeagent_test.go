@@ -90,8 +90,10 @@ func TestNodeAgentOfThisVersionComesFromTheArtifacts(t *testing.T) {
 	put(t, dir, older, content)
 	check(newFixture(t), Source{Directory: dir}, func() { put(t, dir, agent, content) }, dir+"/slipway/"+version.Version+"/arm64/cke-node is missing")
 
-	f, location := newFixture(t), "mirror.test/slipway/"+version.Version+"/cke-node-linux-arm64"
-	check(f, Source{Mirror: "https://mirror.test"}, func() { f.files[location], f.files[location+".sha256"] = content, sum(content) }, location+".sha256: 404")
+	f, folder := newFixture(t), "mirror.test/slipway/"+version.Version+"/"
+	check(f, Source{Mirror: "https://mirror.test"}, func() {
+		f.files[folder+"cke-node-linux-arm64"], f.files[folder+"SHA256SUMS"] = content, sum(content)+"  cke-node-linux-arm64\n"
+	}, folder+"SHA256SUMS: 404")
 
 	f = newFixture(t)
 	put(t, f.bundleDir("old"), older, content)

@@ -222,11 +222,10 @@ func TestBadBundleChangesNothing(t *testing.T) {
 		edit(&e)
 		return listing(t, e)
 	}
-	var huge, many []Entry
+	var many []Entry
 	for i := range maxPrograms + 1 {
 		many = append(many, Entry{Program: release.Program{Name: "etcd", Version: fmt.Sprint("3.6.", i), Arch: "amd64"}, Size: artifact.MaxFileSize})
 	}
-	huge = many[:33]
 	link := member{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: kubelet.Path(), Linkname: outside}}
 	arm := testkit.Program("arm64", "kubelet")
 	for _, c := range []struct {
@@ -242,7 +241,7 @@ func TestBadBundleChangesNothing(t *testing.T) {
 		{"manifest is over the limit", forged(t, "", plain(manifestName, strings.Repeat(" ", 2<<20)))},
 		{"lists no program", forged(t, "", listing(t))},
 		{"2001 programs, over the limit", forged(t, "", listing(t, many...))},
-		{"33 GiB, over the limit", forged(t, "", listing(t, huge...))},
+		{"33 GiB, over the limit", forged(t, "", listing(t, many[:33]...))},
 		{"1 byte to 1024 MiB", forged(t, "", changed(func(e *Entry) { e.Size = 2 << 30 }))},
 		{"1 byte to 1024 MiB", forged(t, "", changed(func(e *Entry) { e.Size = -1 }))},
 		{"not a version", forged(t, "", changed(func(e *Entry) { e.Version = "../../../.." }))},
@@ -256,7 +255,7 @@ func TestBadBundleChangesNothing(t *testing.T) {
 		{"which its manifest does not list", forged(t, "", list, plain(outside+"/absolute", "x"))},
 		{"not a plain file", forged(t, "", list, link)},
 		{"where its manifest says", forged(t, "", list, plain(kubelet.Path(), strings.Repeat("\x00", 1<<20)))},
-		{"kubelet is corrupt", forged(t, "", list, plain(kubelet.Path(), strings.ToUpper(contentOf(kubelet)[:10])+contentOf(kubelet)[10:e.Size-1]+"x"))},
+		{"kubelet is corrupt", forged(t, "", list, plain(kubelet.Path(), contentOf(kubelet)[:e.Size-1]+"x"))},
 		{"etcd is corrupt", forged(t, "", listing(t, entryOf(etcd)), plain(etcd.Path(), strings.Repeat("x", len(contentOf(etcd)))))},
 		{"is built for arm64", forged(t, "", listing(t, Entry{kubelet, int64(len(arm)), sum(arm)}), plain(kubelet.Path(), arm))},
 		{"lacks " + runc.Path(), forged(t, "", listing(t, e, entryOf(runc)), program(kubelet))},
@@ -309,13 +308,11 @@ func TestEveryCutAndEveryFlipIsNoticed(t *testing.T) {
 func TestImportIsUnseenUntilItEndsAndHoldsOffAnother(t *testing.T) {
 	waiting := make(chan struct{})
 	s, file := Shelf{CacheDir: t.TempDir(), Waiting: func() { close(waiting) }}, made(t, etcd, kubelet)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
 	b, err := Open(t.Context(), bytes.NewReader(file))
 	testkit.Must(t, err)
 	defer b.Close()
 	second := make(chan error)
-	_, err = s.Import(ctx, b, "", func(e Entry) {
+	_, err = s.Import(t.Context(), b, "", func(e Entry) {
 		if e.Program != kubelet {
 			return
 		}
