@@ -76,6 +76,9 @@ of an upgrade between them. The programs come from the cluster file's "artifacts
 }
 
 func orderBundle(cluster *slipway.Cluster, asked, architectures []string) (order bundleOrder, err error) {
+	if slices.ContainsFunc(asked, func(text string) bool { return strings.TrimSpace(text) == "" }) {
+		return order, errors.New("--kubernetes-version has an empty item; remove the spare comma")
+	}
 	if cluster.KubernetesVersion != "" || len(asked) == 0 {
 		asked = append(asked, cluster.KubernetesVersion)
 	}
