@@ -85,7 +85,7 @@ const completionPatience = 3 * time.Second
 func (a *app) completeNodes(c *cobra.Command, _ []string, begun string) (names []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(c.Context(), completionPatience)
 	defer cancel()
-	cfg, err := config.Load(a.configPath, a.stateDir)
+	cfg, err := config.LoadInstance(a.instance, a.configPath, a.stateDir)
 	if err != nil || a.hostGiven || cfg.Embedded() && a.files.Missing(filepath.Join(cfg.StateDir, "store")) {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -40,7 +40,8 @@ func (c *supportCollector) collect(ctx context.Context) error {
 	history, err := c.store.ClusterHistory(ctx)
 	c.bundle.Miss("some secrets to search for, so they may show", support.Cause(ctx, errors.Join(err, c.learnSecrets(ctx, history))))
 	if ctx.Err() != nil {
-		return nil // Little is known to scrub by, so nothing is added.
+		c.bundle.Miss("everything", context.Cause(ctx)) // Too little is known to scrub by.
+		return nil
 	}
 	c.addStored(ctx, history)
 	c.bundle.AddDaemon(ctx, c.options.daemonUnit, c.options.lines)
