@@ -21,7 +21,7 @@ import (
 const vaultInitPath = "ckecli vault init"
 
 // localCommands run on this machine in spite of --host.
-var localCommands = []string{"validate", "init", "schema", "completion", "scp"}
+var localCommands = []string{"validate", "init", "schema", "bundle show", "completion", "scp"}
 
 // commandName is the words that name c, such as "vault init".
 func commandName(c *cobra.Command) string {

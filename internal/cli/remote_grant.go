@@ -25,7 +25,7 @@ func grantFor(root *cobra.Command, args []string) grant {
 	flags, operands := c.Flags(), c.Flags().Args()
 	switch commandName(c) {
 	case "apply", "preflight", "plan", "cluster set", "resource set", "resource delete", "store import", "etcd restore", "vault config", "vault ssh-privkey",
-		"sabakan set-template", "sabakan set-variables", "auto-repair set-variables":
+		"sabakan set-template", "sabakan set-variables", "auto-repair set-variables", "bundle import":
 		return grant{read: filesAmong(operands...)}
 	case "ca set", "sync":
 		return grant{read: filesAmong(operands[1])}
@@ -40,6 +40,8 @@ func grantFor(root *cobra.Command, args []string) grant {
 		return grant{read: filesAmong(flags.Lookup("filename").Value.String())}
 	case "images export":
 		return grant{read: filesAmong(flags.Lookup("filename").Value.String()), write: filesAmong(operands...)}
+	case "bundle create": // It reads what it would replace.
+		return grant{read: filesAmong(operands[0], flags.Lookup("cluster").Value.String()), write: filesAmong(operands...)}
 	case "vault init":
 		return grant{read: filesAmong(flags.Lookup("cacert").Value.String())}
 	case "store export": // It reads what it would replace.
