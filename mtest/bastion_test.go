@@ -83,6 +83,7 @@ EOF`
 		s.wantText(s.run("ckecli", "host-key", "list"), "(bastion)", s.address("s1"), "pinned")
 		s.wantText(s.run("ckecli", "host-key", "accept", "w1")+s.run("ckecli", "ssh", "w1", "hostname"), "w1")
 		s.wantText(s.run("ckecli", "ssh", "cp1", "hostname"), "cp1")
+		s.wantText(s.run("ckecli", "logs", "w1", "kubelet"), "kubelet[")
 	})
 
 	// From here on, the bastion's key is the last of many in an ssh-agent.

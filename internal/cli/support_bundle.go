@@ -67,7 +67,7 @@ func (a *app) writeSupportBundle(ctx context.Context, path string, o supportOpti
 		return err
 	}
 	defer out.Discard()
-	counted := &countingWriter{Writer: out}
+	counted := &byteCounter{w: out}
 	gaps, err := a.collectSupport(ctx, counted, o)
 	switch {
 	case ctx.Err() != nil:
@@ -86,19 +86,8 @@ func (a *app) writeSupportBundle(ctx context.Context, path string, o supportOpti
 	if more := len(gaps) - maxListed; more > 0 {
 		a.line(markWarning, "and %d more; see missing.txt in the archive", more)
 	}
-	a.line(markDone, "wrote %s (%s); it holds names, addresses and logs, so read it before you pass it on", name, byteSize(counted.size))
+	a.line(markDone, "wrote %s (%s); it holds names, addresses and logs, so read it before you pass it on", name, byteSize(counted.n))
 	return nil
-}
-
-type countingWriter struct {
-	io.Writer
-	size int64
-}
-
-func (w *countingWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	w.size += int64(n)
-	return n, err
 }
 
 // collectSupport fails only for a mistake of the user's, or if w does. Without the store, the daemon's journal may still say why.

@@ -68,7 +68,7 @@ func namedValues(text string) (found []span) {
 
 // isPlain spares switches, and the paths of keys.
 func isPlain(name, value string) bool {
-	return slices.Contains([]string{"", "true", "false", "null", Mark}, value) ||
+	return slices.Contains([]string{"", "true", "false", "null", Mark}, strings.TrimSuffix(value, ",")) ||
 		endsIn(name, []string{"-key"}) && strings.HasPrefix(value, "/") && !looksRandom(value)
 }
 
@@ -90,15 +90,17 @@ func valueOf(text string, name span) span {
 	if text[name.from] != '-' {
 		return span{}
 	}
-	at := name.to + len(quoteBefore(text, name.from))
-	if at >= len(text) || !strings.HasPrefix(text[name.to:], quoteBefore(text, name.from)) {
-		return span{}
+	// In a list of quoted arguments, the next is the value. Where the whole command is quoted, the next word is.
+	quote := quoteBefore(text, name.from)
+	if !strings.HasPrefix(text[name.to:], quote) {
+		quote = ""
 	}
+	at := name.to + len(quote)
 	start := skip(at, " \t,")
 	if strings.HasPrefix(text[start:], "\\\n") {
 		start = skip(start+2, " \t")
 	}
-	if value := valueAt(text, start, ""); start > at && !strings.HasPrefix(text[value.from:value.to], "-") {
+	if value := valueAt(text, start, ""); start > at && strings.HasPrefix(text[start:], quote) && !strings.HasPrefix(text[value.from:value.to], "-") {
 		return value
 	}
 	return span{}

@@ -21,6 +21,7 @@ func TestScrubHidesWhatLooksSecret(t *testing.T) {
 		`FLAG: --api-token="a \"b\" c" next`:                    `FLAG: --api-token="(hidden)" next`,
 		"  \"--password=a b%%c\" \\\n":                          "  \"--password=(hidden)\" \\\n",
 		"  \"--password\" \\\n  \"a b\" \\\n":                   "  \"--password\" \\\n  \"(hidden)\" \\\n",
+		`args: "--token abc --v=2"`:                             `args: "--token (hidden) --v=2"`,
 		`["--token","abc"]`:                                     `["--token","(hidden)"]`,
 		"AWS_SECRET_ACCESS_KEY=abc/def DB_PASS='a b'":           "AWS_SECRET_ACCESS_KEY=(hidden) DB_PASS='(hidden)'",
 		`{"clientSecret": "abc", "auth":"b3A6cA=="}`:            `{"clientSecret": "(hidden)", "auth":"(hidden)"}`,
@@ -46,6 +47,7 @@ func TestScrubSparesWhatDiagnosisNeeds(t *testing.T) {
 	s.Learn("apiVersion: v1\npath: /etc/kubernetes/pki/ca.crt\nkind: KubeletConfiguration\nserver: kube-apiserver-1\n", "info")
 	for _, text := range []string{
 		"--use-service-account-credentials=true --tls-private-key-file=/etc/a.key --kubelet-client-key=/etc/kubernetes/pki/apiserver.key",
+		`invalid argument for "--a-token" flag: client-key=, client-cert-auth = true, done`,
 		"cannot get a token: connection refused; invalid Bearer token here",
 		`"Syncing" key="kube-system/cluster-dns" level=info --token --v=2`,
 		"docker://registry:5000/image@sha256:00 docker://[::1]:5000/a@b https://host/a@b ssh://ops@control",
