@@ -67,6 +67,9 @@ func writeTree(folder string, c *cobra.Command, header doc.GenManHeader) error {
 // markup matches what cobra's generator would read as Markdown, and so drop or change. Backquotes are meant that way.
 var markup = regexp.MustCompile(`[\\*_<>\[\]~|&]`)
 
+// flagEntry matches a flag and the tab before its description, which man would run together.
+var flagEntry = regexp.MustCompile(`(?m)^(?:\.PP\n)?(\\fB-.*\n)\t`)
+
 // page escapes the texts of c, and its own flags. Those of its parents must have been escaped before.
 func page(c *cobra.Command, header doc.GenManHeader) ([]byte, error) {
 	c.DisableAutoGenTag = true
@@ -77,7 +80,7 @@ func page(c *cobra.Command, header doc.GenManHeader) ([]byte, error) {
 	c.NonInheritedFlags().VisitAll(func(f *pflag.Flag) { f.Usage = escape(f.Usage) })
 	var text bytes.Buffer
 	err := doc.GenMan(c, &header, &text)
-	return text.Bytes(), err
+	return flagEntry.ReplaceAll(text.Bytes(), []byte(".TP\n$1\\&")), err
 }
 
 func escape(text string) string {

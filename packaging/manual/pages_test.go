@@ -20,4 +20,7 @@ func TestHelpTextsStayText(t *testing.T) {
 	if strings.Count(got, text) != 3 || !strings.Contains(got, "tool [USER@]NODE [A](B) <C>") {
 		t.Errorf("the name, description, flag or synopsis was changed:\n%s", got)
 	}
+	if !strings.Contains(got, ".TP\n\\fB--flag\\fP=\"\"\n"+text) {
+		t.Errorf("the flag is no tagged paragraph:\n%s", got)
+	}
 }
