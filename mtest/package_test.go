@@ -21,7 +21,9 @@ import (
 const laterVersion = "99.0.0"
 
 // confinedCheck is an operator's command. It passes if it may do what such commands do, and may not change the system.
-const confinedCheck = `#!/bin/sh -e
+const confinedCheck = `#!/bin/sh -ex
+exec 2>/root/check.log
+grep Cap /proc/self/status >&2
 busybox ping -c 1 "$1" >&2
 runuser -u ops -- touch /tmp/checked
 for file in /usr/bin/planted /etc/planted; do
@@ -65,7 +67,8 @@ func TestPackage(t *testing.T) {
 	workload := demo.Workload{Server: "cp1", Client: "cp1"}
 	s.must(workload.Start(s.Context(), s.lab))
 
-	s.step("backups and commands work within the unit's limits", func(s *scenario) {
+	t.Run("backups and commands work within the unit's limits", func(t *testing.T) {
+		s := &scenario{T: t, lab: s.lab, file: s.file} // No later step builds on this one.
 		s.on("s1", "cat > /root/check <<'EOF'\n"+confinedCheck+"\nEOF\nchmod +x /root/check; chmod 700 /home/ops")
 		s.file.Backup = &slipway.Backup{Folder: "/home/ops/backups"}
 		s.file.Repair.RepairProcedures = []slipway.RepairProcedure{{MachineTypes: []string{"lab"}, RepairOperations: []slipway.RepairOperation{{
@@ -74,7 +77,8 @@ func TestPackage(t *testing.T) {
 		s.copyTo("s1", s.save(), "/root/cluster.yml")
 		s.on("s1", "ckecli apply /root/cluster.yml; ckecli repair-queue add check lab "+s.address("cp1"))
 		s.awaitOn("s1", "ckecli repair-queue list | grep -E 'succeeded|failed'", "")
-		s.wantText(s.on("s1", "ckecli repair-queue list; stat -c 'owner %U' /tmp/checked"), "succeeded", "owner ops")
+		s.wantText(s.on("s1", "ckecli repair-queue list; cat /root/check.log"), `"succeeded"`, "Read-only file system")
+		s.wantOn("s1", "stat -c %U /tmp/checked", "ops")
 		s.awaitOn("s1", "ls /home/ops/backups", "scheduled")
 	})
 	s.step("instances run beside it", func(s *scenario) {
