@@ -89,6 +89,7 @@ func TestPackage(t *testing.T) {
 			systemctl enable --now cke@edge cke@spare`)
 		s.wantText(s.on("s1", "curl -fsS http://127.0.0.1:10181/health; test -s /etc/cke/edge/edge.key"), `"healthy"`)
 		s.awaitOn("s1", "ckecli --instance spare leader", "s1")
+		s.wantText(s.on("s1", "ckecli --instance edge dashboard --print-url"), "http://127.0.0.1:")
 		s.wantText(s.on("s1", "! ckecli --instance edge cluster get 2>&1; ckecli cluster get"), "no cluster is stored", s.address("cp1"))
 
 		s.on("s1", "! systemctl start cke@clash")

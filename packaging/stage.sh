@@ -29,7 +29,7 @@ prepare() {
 	go run ./packaging/manual "$work/share" "$version"
 	install -m 644 cluster.yml.example "$work/share/slipway/"
 	mkdir -p "$work/share/doc/slipway"
-	cp -R LICENSE README.md docs "$work/share/doc/slipway/"
+	cp -R LICENSE ./*.md docs "$work/share/doc/slipway/"
 	licences >"$work/share/doc/slipway/LICENSES-THIRD-PARTY"
 	chmod -R u=rwX,go=rX "$work/share"
 }
