@@ -324,7 +324,7 @@ func (h *secretsHunt) gather(s *scenario) {
 		h.ckecli(s, 0, strings.Fields(command)...)
 	}
 	web := &http.Client{Transport: &http.Transport{DialContext: s.lab.DialContext, DisableKeepAlives: true}}
-	for _, route := range []string{"/metrics", "/health", "/version", "/unknown"} {
+	for _, route := range []string{"/metrics", "/health", "/version", "/unknown", "/dashboard/api/view"} {
 		request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, "http://"+daemonHTTP+route, nil)
 		s.must(err)
 		reply, err := web.Do(request)
@@ -333,6 +333,12 @@ func (h *secretsHunt) gather(s *scenario) {
 		s.must(err)
 		s.must(reply.Body.Close())
 		h.places["the HTTP routes"] += string(body)
+	}
+	browser := s.dashboardVisitor("")
+	link := s.run("ckecli", "dashboard", "--print-url")
+	h.places["the dashboard"] = browser.want(s, link, http.StatusOK)
+	for _, route := range []string{"view", "node?address=" + s.address("cp1"), "node?address=" + s.address("w1")} {
+		h.places["the dashboard"] += browser.want(s, "http://"+daemonHTTP+"/dashboard/api/"+route, http.StatusOK)
 	}
 	h.places[inStore] = s.run("ckecli", "store", "export", "-")
 	h.held += h.addSealedKeys(s, h.places[inStore])
@@ -354,8 +360,8 @@ func (h *secretsHunt) gather(s *scenario) {
 
 func (h *secretsHunt) search(s *scenario) {
 	marker := newCanary("the marker", []byte(visibleMarker))
-	// Eight from the controller, the journal, units and files of two hosts, and the command lines of three machines.
-	if len(h.places) != 8+2*3+3 {
+	// Nine from the controller, the journal, units and files of two hosts, and the command lines of three machines.
+	if len(h.places) != 9+2*3+3 {
 		s.Errorf("the places are only %v", slices.Sorted(maps.Keys(h.places)))
 	}
 	for _, place := range slices.Sorted(maps.Keys(h.places)) {
