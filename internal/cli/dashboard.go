@@ -68,11 +68,12 @@ func (a *app) findDaemon() (serving.Daemon, error) {
 	if err != nil {
 		return serving.Daemon{}, err
 	}
+	unit := strings.TrimSuffix("cke@"+cmp.Or(a.instance, os.Getenv("CKE_INSTANCE")), "@")
 	d, err := serving.Find(cfg.StateDir)
 	switch {
 	case errors.Is(err, serving.ErrNoDaemon):
-		return d, fmt.Errorf("%w with the state folder %s, and the dashboard is served by the daemon; start it with `systemctl start cke`, or run `cke`. "+
-			"If one runs with another folder, use sudo or --state-dir. `ckecli status` needs no daemon", err, cfg.StateDir)
+		return d, fmt.Errorf("%w with the state folder %s, and only a daemon serves the dashboard; start one with `systemctl start %s`, "+
+			"or reach one that has another folder with sudo, --instance or --state-dir; `ckecli status` needs none", err, cfg.StateDir, unit)
 	case errors.Is(err, fs.ErrPermission):
 		return d, fmt.Errorf("%w; only the owner of the state folder can log in this way, so use sudo", err)
 	}
