@@ -318,7 +318,7 @@ func isLegible(v *visit) {
 	trust := sampleTrust(v, 20*24*time.Hour).WithRotation(state.KindCA, state.Rotation{Stage: state.StageWaiting})
 	testkit.Must(v, s.leader.Record(s.Context(), state.PutTrust(trust)))
 	testkit.Must(v, s.store.SetPaused(s.Context(), true))
-	v.see("#rollouts", "Paused", "Upgrade to Kubernetes 1.36.1", "4/8", "Rotation of ca", "ckecli rotate finish", "Rolling out")
+	v.see("#rollouts", "Paused", "Upgrade to Kubernetes 1.36.1", "4/8", "Key rotation", "ckecli rotate finish", "Rolling out")
 	v.Screenshot("everything")
 
 	const background, light, dark = "getComputedStyle(document.body).backgroundColor", "rgb(243, 245, 248)", "rgb(14, 18, 24)"

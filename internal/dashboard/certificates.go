@@ -47,7 +47,7 @@ func (f *facts) nodeCertificates() (first certificate, found bool) {
 	for _, n := range f.status.Nodes {
 		for i := range n.Services {
 			for _, c := range n.Services[i].Certificates {
-				row := certificate{badge: f.certificateState(c), Expires: c.Expires}
+				row := certificate{badge: f.certificateState(c), Expires: c.Expires, onNodes: true}
 				if total++; total == 1 || byConcern(row, first) < 0 {
 					first, where = row, n.Services[i].Name+" on "+n.Name
 				}
@@ -74,7 +74,7 @@ func (f *facts) certificateState(c slipway.CertificateStatus) badge {
 	case c.RenewAt.IsZero() && c.Expires.Sub(f.now) < endingSoon:
 		return badge{toneWarn, "Ends soon"}
 	case !c.RenewAt.IsZero() && f.now.Sub(c.RenewAt) > renewalGrace:
-		return badge{toneWarn, "Renewal overdue"}
+		return badge{toneWarn, "Overdue"}
 	}
 	return badge{toneOK, "Valid"}
 }

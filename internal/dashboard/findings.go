@@ -43,7 +43,11 @@ func (f *facts) findings(v *view) []finding {
 		all = append(all, finding{c.badge, c.Detail, sectionRollouts})
 	}
 	if c := v.Certificates.First; c.Tone == toneBad || c.Tone == toneWarn {
-		all = append(all, newFinding(c.Tone, "Certificates: "+lower(c.Label), joined("; ", c.Name, c.Note), sectionCertificates))
+		subject := "the " + c.Name
+		if c.onNodes {
+			subject = "a certificate on a node"
+		}
+		all = append(all, newFinding(c.Tone, c.Label+": "+subject, c.Note, sectionCertificates))
 	}
 	// A newer leader may know of failures that this program does not.
 	failing := f.condition(slipway.ConditionFailing)

@@ -37,6 +37,8 @@ type certificate struct {
 	Expires time.Time `json:"expires,omitzero"`
 	RenewAt time.Time `json:"renewAt,omitzero"`
 	Note    string    `json:"note,omitempty"`
+	// onNodes marks the row that stands for all the nodes' certificates.
+	onNodes bool
 }
 
 func (f *facts) nodeDetail(address string) (nodeDetail, bool) {
@@ -51,7 +53,9 @@ func (f *facts) nodeDetail(address string) (nodeDetail, bool) {
 			Message: shown(joined("; ", append([]string{s.Message}, s.LastFailedErrors...)...)),
 		})
 		for _, c := range s.Certificates {
-			detail.Certificates = append(detail.Certificates, certificate{f.certificateState(c), c.Path, c.Expires, c.RenewAt, shown(c.Problem)})
+			detail.Certificates = append(detail.Certificates, certificate{
+				badge: f.certificateState(c), Name: c.Path, Expires: c.Expires, RenewAt: c.RenewAt, Note: shown(c.Problem),
+			})
 		}
 	}
 	work := slices.Clone(f.work[address])

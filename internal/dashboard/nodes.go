@@ -183,7 +183,7 @@ func (f *facts) nodeState(n *slipway.NodeStatus) (state badge, note string) {
 	case n.Unknown != "" && next.Operation == connectOperation && !failed:
 		return badge{toneUnknown, "Connecting"}, n.Unknown
 	case n.Unknown != "":
-		return badge{toneBad, "Unreachable"}, n.Unknown
+		return badge{toneBad, "Unreachable"}, joined("; ", f.queued(n), n.Unknown)
 	case failed:
 		return nodeFailing, next.Summary + ": " + next.Error
 	case n.Leaving:
@@ -202,10 +202,15 @@ func (f *facts) nodeState(n *slipway.NodeStatus) (state badge, note string) {
 		return nodeRetrying, next.Summary + ": " + next.Error
 	case next.State == slipway.DifferenceRunning:
 		return badge{toneBusy, "Changing"}, next.Summary
-	case next.Queue != "":
-		return badge{toneOK, "Ready"}, "in the " + next.Queue + " queue"
 	}
-	return badge{toneOK, "Ready"}, ""
+	return badge{toneOK, "Ready"}, f.queued(n)
+}
+
+func (f *facts) queued(n *slipway.NodeStatus) string {
+	if d := f.mostUrgent(n, func(d *slipway.Difference) bool { return d.Queue != "" }); d != nil {
+		return "in the " + d.Queue + " queue"
+	}
+	return ""
 }
 
 // joins reports whether the node's kubelet has yet to work for the first time.

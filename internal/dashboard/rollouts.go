@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -116,7 +115,7 @@ func (f *facts) changes() (changes []change) {
 	}
 	for _, kind := range slices.Sorted(maps.Keys(f.state.Trust.Rotations)) {
 		r := f.state.Trust.Rotations[kind]
-		rotation := change{badge: badge{toneBusy, fmt.Sprint("Rotation of ", kind)}, Detail: rotate.Progress(kind, r)}
+		rotation := change{badge: badge{toneBusy, "Key rotation"}, Detail: rotate.Progress(kind, r)}
 		if r.Stage == state.StageWaiting && !r.Finish {
 			rotation.Tone = toneWarn
 		}

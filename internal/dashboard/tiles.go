@@ -54,7 +54,7 @@ func (f *facts) nodesTile(rows []nodeRow) tile {
 func etcdTile(e etcdView) tile {
 	t := tile{Title: "etcd", Tone: e.Tone, Value: fraction(e.InSync, e.Voters), Note: "members in sync", Section: sectionEtcd}
 	if e.Tone != toneOK && e.Tone != toneWarn {
-		t.Value, t.Note = e.Label, "it takes no writes"
+		t.Value, t.Note = e.Label, e.Message
 	}
 	return t
 }

@@ -86,7 +86,7 @@ func (f *facts) judge(worst tone) (state badge, detail string) {
 	case f.beingBuilt() && worst != toneBad && !f.state.Paused:
 		return badge{toneBusy, "The cluster is being built"}, "Now: " + f.status.TaskSummary + "."
 	case available.Status != slipway.ConditionTrue:
-		return badge{toneBad, "The cluster is not available"}, available.Message
+		return badge{toneBad, "The cluster is not available"}, capital(available.Message)
 	case worst == toneBad:
 		return badge{toneBad, "The cluster needs attention"}, "It is available: " + available.Message + "."
 	case worst == toneWarn || worst == toneUnknown:

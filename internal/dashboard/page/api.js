@@ -3,7 +3,7 @@
 // patience is above the daemon's own for the store.
 const patience = 9000;
 
-// ask returns {status, headers, body}, in which status is 0 if no answer came, and body is JSON's value only for 200.
+// ask returns {status, headers, body}, in which status is 0 if no answer came, and body is the error's text unless it is 200.
 export async function ask(path, tag) {
   try {
     const response = await fetch(path, {
@@ -11,7 +11,9 @@ export async function ask(path, tag) {
     });
     const { status, headers } = response;
     if (status === 401 || status === 403) dispatchEvent(new CustomEvent("refused", { detail: status }));
-    return { status, headers, body: status === 200 ? await response.json() : (await response.text()).slice(0, 600).trim() };
+    if (status === 200) return { status, headers, body: await response.json() };
+    const isJSON = status !== 304 && headers.get("Content-Type")?.startsWith("application/json");
+    return { status, headers, body: String(isJSON ? (await response.json()).error : await response.text()).slice(0, 600).trim() };
   } catch {
     return { status: 0 };
   }

@@ -72,6 +72,7 @@ function show() {
   document.body.classList.toggle("old", Boolean(old));
   byId("board").hidden = !board;
   byId("notice").hidden = board;
+  byId("session").hidden = Boolean(refusal);
   byId("outdated").hidden = !old;
   update(byId("outdated"), old && [icon("warn"), h("p", h("strong", `${verdict.label}.`), " What you see is from ", moment(fault ? heardAt : passedAt), ".")]);
   warnDetail(old ? `${verdict.label}. This may no longer be true.` : "");
@@ -114,7 +115,7 @@ const brief = { ok: "Healthy", busy: "Changing", warn: "Warnings", bad: "Failing
 function firstSteps() {
   return [
     line("quiet", "This daemon runs, and its store holds no cluster. Describe your machines and apply the file, and this page will follow."),
-    h("pre", "ckecli init HOST...\nckecli apply cluster.yml"),
+    h("pre", "ckecli init --help\nckecli apply cluster.yml"),
     line("quiet", "If you expected a cluster here, check which store the daemon's `config.yml` names."),
   ];
 }
@@ -124,7 +125,8 @@ function refused() {
     tone: "unknown", label: refusal === 401 ? "You are not logged in" : "You may not see this dashboard",
     steps: [
       line("quiet", "To log in again, run this on the daemon's host, and open the link that it prints:"),
-      h("pre", "ckecli dashboard --print-url"),
+      h("pre", "sudo ckecli dashboard"),
+      h("p.quiet", "Or ", h("a", { href: "login" }, "log in with a token of the cluster"), "."),
     ],
   };
 }

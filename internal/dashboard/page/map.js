@@ -20,6 +20,7 @@ const shapes = {
   warn: (c, x, y, r) => c.fill(new Path2D(`M${x} ${y - r - 2}l${r + 2} ${2 * r + 3}h${-2 * r - 4}z`)),
   bad: (c, x, y, r) => c.fill(new Path2D(`M${x} ${y - r - 3}l${r + 3} ${r + 3}l${-r - 3} ${r + 3}l${-r - 3} ${-r - 3}z`)),
 };
+const faintness = { ok: 0.35, idle: 0.55 };
 const margin = 3;
 
 export function drawMap(all = rows, matching = matches) {
@@ -43,12 +44,13 @@ export function drawMap(all = rows, matching = matches) {
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
   const radius = (pitch - (pitch > 9 ? 3 : 1)) / 2;
+  const tones = rows.map((row) => (row.tone === "ok" && row.cells?.includes("p") ? "idle" : row.tone));
   for (const [tone, shape] of Object.entries(shapes)) {
     canvas.dataset.tone = tone; // The style sheet knows its colour in this theme.
     context.fillStyle = context.strokeStyle = getComputedStyle(canvas).color;
     rows.forEach((row, i) => {
-      if (row.tone !== tone) return;
-      context.globalAlpha = (tone === "ok" ? 0.3 : 1) * (matches.has(row) ? 1 : 0.25);
+      if (tones[i] !== tone) return;
+      context.globalAlpha = (faintness[tone] ?? 1) * (matches.has(row) ? 1 : 0.25);
       shape(context, margin + (i % across) * pitch + radius, margin + Math.floor(i / across) * pitch + radius, radius);
     });
   }

@@ -67,7 +67,7 @@ function queue(id, title, command, { disabled, open, entries = [], omitted }) {
     list(id, entries, (entry) => h("li", { "data-key": entry.index }, badge(entry),
       h("div", h("p", h("strong", entry.name), h("span.quiet", ` entry ${entry.index}`, entry.work && ` · ${entry.work}`)),
         line(entry.tone === "bad" ? "error" : "quiet", entry.reason)),
-      h("span.when", moment(entry.since)))),
+      h("span.when", entry.since && moment(entry.since)))),
     omitted && remark(`And ${number(omitted)} more. \`ckecli ${command} list\` lists them.`));
 }
 
