@@ -102,7 +102,7 @@ func TestInABrowser(t *testing.T) {
 		{"keeps markup as text", 5, keepsMarkupAsText},
 		{"works by keyboard", 50, worksByKeyboard},
 		{"is legible in both modes and when narrow", 8, isLegible},
-		{"holds a fleet", 5000, holdsAFleet},
+		{"holds a fleet", 0, holdsAFleet},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var s *site
@@ -251,7 +251,7 @@ func worksByKeyboard(v *visit) {
 	v.wantFocus("w18/1")
 
 	// An update moves the rows and adds to the top of the page, under the viewer's feet.
-	const place = `Math.round(document.querySelector("#nodes").getBoundingClientRect().top)`
+	const place = `Math.round(document.activeElement.getBoundingClientRect().top)`
 	v.Do(`document.querySelector("#nodes").scrollIntoView(); scrollBy(0, 150)`)
 	before := browsertest.Eval[string](v.Tab, "String("+place+")")
 	s.publish(healthy(s.cluster).switchOff("w40"))
@@ -343,6 +343,9 @@ func isLegible(v *visit) {
 
 func holdsAFleet(v *visit) {
 	s := v.site
+	v.expected = "Failed to load resource: the server responded with a status of 503" // On a busy machine, the first look takes several tries.
+	s.put(sampleCluster(fleetSize))
+	s.lead()
 	s.publish(healthy(s.cluster).upgrade(1800, 40).switchOff("w4000").switchOff("w4001").switchOff("w777"))
 	s.enqueue(func(st *state.State) []state.Swap {
 		var addresses []string

@@ -134,7 +134,7 @@ func TestNoSecretIsServed(t *testing.T) {
 	s.enqueue(func(st *state.State) []state.Swap { return st.AddReboots("10.0.0.4") })
 	status := healthy(c)
 	kubelet := &status.node("w1").Services[0]
-	kubelet.BuiltInArgs, kubelet.ExtraArgs, kubelet.Config = []string{secret}, []string{secret}, []byte(`"`+secret+`"`)
+	kubelet.BuiltInArgs, kubelet.ExtraArgs, kubelet.Config = []string{secret}, []string{secret}, []byte(`{"a":"`+secret+`"}`)
 	kubelet.Healthy, kubelet.Message = false, "get https://me:"+secret+"@mirror/: refused"
 	status.add(slipway.Difference{
 		Node: "10.0.0.4", State: slipway.DifferenceFailed, Diff: secret, Log: []string{secret},

@@ -59,7 +59,6 @@ func healthy(c *slipway.Cluster) *sample {
 			if n.ControlPlane || !slices.Contains(controlPlaneServices, column.Name) {
 				node.Services = append(node.Services, slipway.ServiceStatus{
 					Name: string(column.Name), Running: true, Healthy: true, Version: "1.35.4", CurrentGeneration: 1,
-					Digest: service.Digest([]byte(column.Name)), BuiltInArgs: []string{"--config=/etc/" + string(column.Name), "--address=" + n.Address},
 				})
 			}
 		}

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -31,7 +33,9 @@ type ReportReader struct {
 }
 
 // NewReportReader returns a reader that has read nothing yet.
-func (s *Store) NewReportReader() *ReportReader { return &ReportReader{store: s} }
+func (s *Store) NewReportReader() *ReportReader {
+	return &ReportReader{store: s, parts: map[string][]slipway.NodeStatus{}}
+}
 
 // Read fails if the store does not answer, whether or not anything has changed.
 func (r *ReportReader) Read(ctx context.Context) (Published, error) {
@@ -79,16 +83,20 @@ func (r *ReportReader) unpack(ctx context.Context, index reportIndex, revision i
 	if len(index.Parts) > 0 {
 		report.Status.Nodes = report.Status.Nodes[:0]
 	}
-	parts := make(map[string][]slipway.NodeStatus, len(index.Parts))
+	maps.DeleteFunc(r.parts, func(id string, _ []slipway.NodeStatus) bool {
+		return !slices.ContainsFunc(index.Parts, func(part blob) bool { return part.ID == id })
+	})
 	for _, part := range index.Parts {
-		nodes, known := r.parts[part.ID]
-		if !known {
-			if nodes, err = unpackReport[[]slipway.NodeStatus](ctx, r.store, part, revision); err != nil {
+		// Each is kept at once, so that a read which runs out of time leaves the next less to do.
+		if r.parts[part.ID] == nil {
+			nodes, err := unpackReport[[]slipway.NodeStatus](ctx, r.store, part, revision)
+			if err != nil {
 				return err
 			}
+			r.parts[part.ID] = nodes
 		}
-		parts[part.ID], report.Status.Nodes = nodes, append(report.Status.Nodes, nodes...)
+		report.Status.Nodes = append(report.Status.Nodes, r.parts[part.ID]...)
 	}
-	r.report, r.parts = &report, parts
+	r.report = &report
 	return nil
 }
