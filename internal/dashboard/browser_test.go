@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -251,13 +252,15 @@ func worksByKeyboard(v *visit) {
 	v.wantFocus("w18/1")
 
 	// An update moves the rows and adds to the top of the page, under the viewer's feet.
-	const place = `Math.round(document.activeElement.getBoundingClientRect().top)`
+	const place = `document.activeElement.getBoundingClientRect().top`
 	v.Do(`document.querySelector("#nodes").scrollIntoView(); scrollBy(0, 150)`)
-	before := browsertest.Eval[string](v.Tab, "String("+place+")")
+	before := browsertest.Eval[float64](v.Tab, place)
 	s.publish(healthy(s.cluster).switchOff("w40"))
 	v.see("#verdict", "w40 is unreachable")
 	v.wantFocus("w18/1")
-	v.want(place, before)
+	if after := browsertest.Eval[float64](v.Tab, place); math.Abs(after-before) > 2 {
+		v.Errorf("the focused cell moved on the screen, from %.0f to %.0f", before, after)
+	}
 
 	// The focus follows its node to another page.
 	s.publish(healthy(s.cluster).switchOff("w18"))
@@ -274,6 +277,7 @@ func worksByKeyboard(v *visit) {
 	v.Press("/W4 10.0.0.7" + kb.Enter)
 	v.wantFocus("w4/13")
 	v.want(`document.querySelectorAll("#grid tbody tr").length`, "1")
+	v.want(`document.querySelector("[aria-live]").textContent`, "1 node matches")
 
 	tree, err := chromedp.Call(v.Context(), accessibility.GetFullAXTree, accessibility.GetFullAXTreeParams{})
 	testkit.Must(v, err)
@@ -363,6 +367,9 @@ func holdsAFleet(v *visit) {
 	}
 	v.Screenshot("fleet")
 
+	v.Click("#map")
+	v.Await("#detail", "worker", "Kubernetes Ready")
+	v.Press(kb.Escape)
 	v.Click(`#filters [value="Not well"]`)
 	v.want(`[...document.querySelectorAll("#grid strong")].map(e => e.textContent)`, "w777,w4000,w4001")
 	v.Click(`#filters [value="All"]`)

@@ -3,7 +3,7 @@
 import { openDetail } from "./detail.js";
 import { byId, h, update } from "./dom.js";
 import { drawMap } from "./map.js";
-import { badge, icon, number, unseen } from "./parts.js";
+import { badge, count, icon, number, unseen } from "./parts.js";
 
 const pageSize = 20;
 const urgency = { bad: 0, warn: 1, unknown: 2, busy: 3, idle: 4, ok: 5 };
@@ -33,6 +33,7 @@ export function showNodes({ rows = [], columns = [], legend = {} }) {
 
 export function clearNodes() {
   byId("search").value = "";
+  update(byId("matches"));
   showNodes({});
 }
 
@@ -51,6 +52,13 @@ function select() {
       name, " ", h("span.tally", number(searched.filter(keeps).length)))));
   drawMap(nodes.rows.length > pageSize ? nodes.rows : [], new Set(matches));
   render();
+}
+
+// narrow follows a change of the search or the filter.
+function narrow() {
+  page = 0;
+  select();
+  update(byId("matches"), count(matches.length, "node matches", "nodes match"));
 }
 
 function render() {
@@ -139,8 +147,7 @@ element.addEventListener("click", (event) => {
 
 byId("filters").addEventListener("click", (event) => {
   filter = event.target.closest("button")?.value ?? filter;
-  page = 0;
-  select();
+  narrow();
 });
 
 byId("pager").addEventListener("click", (event) => {
@@ -149,10 +156,7 @@ byId("pager").addEventListener("click", (event) => {
   render();
 });
 
-byId("search").addEventListener("input", () => {
-  page = 0;
-  select();
-});
+byId("search").addEventListener("input", narrow);
 
 byId("search").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" && event.key !== "ArrowDown") return;

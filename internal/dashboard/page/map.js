@@ -60,7 +60,9 @@ export function drawMap(all = rows, matching = matches) {
 }
 
 function rowAt({ offsetX, offsetY }) {
-  const column = Math.floor((offsetX - margin) / pitch);
+  // A scroll bar that came after the drawing has squeezed it.
+  const x = offsetX * canvas.width / devicePixelRatio / canvas.clientWidth;
+  const column = Math.floor((x - margin) / pitch);
   return column >= 0 && column < across ? rows[Math.floor((offsetY - margin) / pitch) * across + column] : undefined;
 }
 
