@@ -2,11 +2,23 @@ package dashboard
 
 import (
 	"fmt"
+	"net/http"
+	"runtime"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/performance"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/slipway-k8s/slipway/internal/dashboard/browsertest"
 	"github.com/slipway-k8s/slipway/internal/service"
+	"github.com/slipway-k8s/slipway/internal/testkit"
 )
 
 const fleetSize = 5000
@@ -26,70 +38,80 @@ func (s *sample) inFull() *sample {
 	return s
 }
 
-// BenchmarkFleet measures what a request costs the daemon, in the middle of an upgrade.
-func BenchmarkFleet(b *testing.B) {
-	s := newHealthySite(b, fleetSize)
-	s.publish(healthy(s.cluster).upgrade(1800, 40).inFull())
-	b.Run("first", func(b *testing.B) {
-		for b.Loop() {
-			s.source.release()
-			b.ReportMetric(float64(s.get("/api/view", "Accept-Encoding", "gzip").Body.Len()), "bytes-sent")
+// measure reports the processor time of the work, which unlike the clock's hardly depends on what else the machine does.
+func measure(b *testing.B, name string, used func() time.Duration, prepare, work func(turn int)) {
+	b.Run(name, func(b *testing.B) {
+		var total time.Duration
+		turn := 0
+		for ; b.Loop(); turn++ {
+			if prepare != nil {
+				prepare(turn)
+			}
+			before := used()
+			work(turn)
+			total += used() - before
 		}
-		b.ReportMetric(float64(len(s.source.last.document.plain)), "bytes-unpacked")
-	})
-	b.Run("unchanged", func(b *testing.B) {
-		tag := s.get("/api/view").Header().Get("ETag")
-		for b.Loop() {
-			s.get("/api/view", "If-None-Match", tag)
-		}
-	})
-	b.Run("changed", func(b *testing.B) {
-		for moved := 1801; b.Loop(); moved++ {
-			b.StopTimer()
-			s.publish(healthy(s.cluster).upgrade(moved%4000, 40).inFull())
-			b.StartTimer()
-			s.get("/api/view", "Accept-Encoding", "gzip")
-		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(total.Seconds()*1000/float64(turn), "cpu-ms/op")
 	})
 }
 
-// BenchmarkFleetInABrowser reports the page's own time for each action, up to the end of its layout.
+// upgradingFleet returns a site in the middle of an upgrade, and a function that takes 40 more nodes through it.
+func upgradingFleet(b *testing.B) (s *site, advance func()) {
+	s = newSite(b)
+	s.put(sampleCluster(fleetSize))
+	s.lead()
+	turn := 0
+	advance = func() {
+		s.publish(healthy(s.cluster).upgrade(1800+40*(turn%50), 40).inFull())
+		turn++
+	}
+	advance()
+	return s, advance
+}
+
+// BenchmarkFleet measures what a request costs the daemon, with its embedded store.
+func BenchmarkFleet(b *testing.B) {
+	s, advance := upgradingFleet(b)
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		testkit.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	ask := func(int) {
+		testkit.Eventually(b, "a view", func() bool { return s.get("/api/view", "Accept-Encoding", "gzip").Code == http.StatusOK })
+	}
+	measure(b, "first", used, func(int) { s.source.release(); runtime.GC() }, ask)
+	measure(b, "changed", used, func(int) { advance(); runtime.GC() }, ask)
+	measure(b, "unchanged", used, nil, ask)
+	ask(0)
+	b.Logf("the view has %d bytes, and %d compressed", len(s.source.last.document.plain), len(s.source.last.document.packed()))
+}
+
+// BenchmarkFleetInABrowser measures the page's main thread, from an action to the frame that shows it.
 func BenchmarkFleetInABrowser(b *testing.B) {
-	s := newHealthySite(b, fleetSize)
-	s.publish(healthy(s.cluster).upgrade(1800, 40).inFull())
+	s, advance := upgradingFleet(b)
 	v := serve(b, browsertest.Start(b, nil).NewTab(b), s)
-	measure := func(name string, once func(turn int) float64) {
-		b.Run(name, func(b *testing.B) {
-			total, turn := 0.0, 0
-			for ; b.Loop(); turn++ {
-				total += once(turn)
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(total/float64(turn), "ms/op")
-			b.ReportMetric(browsertest.Eval[float64](v.Tab, `document.querySelectorAll("*").length`), "elements")
-		})
+	v.expected = slowFirstLook
+	v.Open(v.url)
+	v.Await("#pager", "5,000")
+	_, err := chromedp.Call(v.Context(), performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"})
+	testkit.Must(b, err)
+	used := func() time.Duration {
+		v.Do(`new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))`)
+		result, err := chromedp.Call(v.Context(), performance.GetMetrics, cdp.Empty{})
+		testkit.Must(b, err)
+		i := slices.IndexFunc(result.Metrics, func(m *performance.Metric) bool { return m.Name == "ThreadTime" })
+		return time.Duration(result.Metrics[i].Value * float64(time.Second))
 	}
-	timed := func(script string) float64 {
-		return browsertest.Eval[float64](v.Tab, `(async began => { `+script+`; document.body.offsetHeight; return performance.now() - began })(performance.now())`)
-	}
-	measure("load", func(int) float64 {
-		v.Open(v.url)
-		v.Await("#pager", "5,000")
-		return browsertest.Eval[float64](v.Tab, "performance.now()")
+	measure(b, "update", used, nil, func(int) {
+		v.Do(`window.updated = new Promise(done => new MutationObserver((_, observer) => { observer.disconnect(); done() })
+			.observe(document.querySelector("#grid"), {childList: true, subtree: true})); 0`)
+		advance()
+		v.Do(`dispatchEvent(new Event("online")); updated`)
 	})
-	measure("update", func(turn int) float64 {
-		s.publish(healthy(s.cluster).upgrade(1800+40*(turn%50+1), 40).inFull())
-		s.get("/api/view") // The daemon's share is measured above.
-		return timed(`await new Promise(shown => {
-			new MutationObserver((_, self) => { self.disconnect(); shown() }).observe(document.querySelector("#grid"), {childList: true, subtree: true});
-			dispatchEvent(new Event("online"));
-			setTimeout(shown, 2500); // The page's own poll may have been first.
-		})`)
-	})
-	measure("search", func(turn int) float64 {
-		return timed(fmt.Sprintf(`const box = document.querySelector("#search"); box.value = "w%d"; box.dispatchEvent(new Event("input"))`, turn%4+1))
-	})
-	measure("arrow-key", func(int) float64 {
-		return timed(`document.querySelector('#grid [tabindex="0"]').focus(); document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowDown", bubbles: true}))`)
-	})
+	b.Logf("the page has %d elements", browsertest.Eval[int](v.Tab, `document.querySelectorAll("*").length`))
+	measure(b, "search", used, func(int) { v.Do(`(box => { box.focus(); box.select() })(document.querySelector("#search"))`) }, func(turn int) { v.Press(strconv.Itoa(turn%4 + 1)) })
+	v.Press(kb.Enter)
+	measure(b, "arrow-key", used, nil, func(int) { v.Press(kb.ArrowDown) })
 }

@@ -23,6 +23,9 @@ import (
 // hangUp makes a visit's gate close the connection without an answer.
 const hangUp = -1
 
+// slowFirstLook is the console's line when a busy machine takes several tries to read a fleet's status.
+const slowFirstLook = "Failed to load resource: the server responded with a status of 503"
+
 // visit is a tab on a site that is mounted as the daemon mounts it.
 type visit struct {
 	*browsertest.Tab
@@ -347,7 +350,7 @@ func isLegible(v *visit) {
 
 func holdsAFleet(v *visit) {
 	s := v.site
-	v.expected = "Failed to load resource: the server responded with a status of 503" // On a busy machine, the first look takes several tries.
+	v.expected = slowFirstLook
 	s.put(sampleCluster(fleetSize))
 	s.lead()
 	s.publish(healthy(s.cluster).upgrade(1800, 40).switchOff("w4000").switchOff("w4001").switchOff("w777"))
