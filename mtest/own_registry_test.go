@@ -81,11 +81,15 @@ func TestOwnRegistry(t *testing.T) {
 		s.wantText(s.run("ckecli", "images"), pause, coreDNS)
 		s.awaitDNSFrom(coreDNS)
 		s.wantSandbox("pulled", pause)
-		for _, node := range s.hosts() {
-			s.wantText(s.on(node, ctrOnNode+`images list -q 'labels."io.cri-containerd.pinned"==pinned'`), pause, coreDNS)
-			s.wantText(s.on(node, ctrOnNode+"containers list"), coreDNS)
-		}
 		s.run("ckecli", "smoke-test")
+		for _, node := range s.hosts() {
+			s.wantText(s.on(node, ctrOnNode+"containers list"), coreDNS)
+			// The kubelet's own pull of CoreDNS drops the label, until the service's next look.
+			s.eventually("both images are pinned on "+node, func() error {
+				pinned := s.on(node, ctrOnNode+`images list -q 'labels."io.cri-containerd.pinned"==pinned'`)
+				return unless(strings.Contains(pinned, pause) && strings.Contains(pinned, coreDNS), "only these are:\n%s", pinned)
+			})
+		}
 	})
 
 	s.step("containerd pulls a lost sandbox image with the login", func(s *scenario) {
