@@ -149,8 +149,9 @@ func followsTheStore(v *visit) {
 	v.Await("#verdict", "needs attention", "w2 is unreachable", "no route to host")
 	v.Await("#grid tbody tr", "w2", "Unreachable")
 	v.Await("#plan", "Failed", "connect to w2")
+	v.Await("#certificates", "4 certificates on nodes", "Not counted: 1 node")
 	v.see("#reboots", "Queued", "w1")
-	v.Await("#history", "Failed", "update etcd on cp2", "it keeps exiting")
+	v.Await("#history", "Failed", "update etcd on cp2 · generation 1", "it keeps exiting")
 	v.want(`document.querySelector("[role=status]").textContent`, "The cluster needs attention")
 }
 

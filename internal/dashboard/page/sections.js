@@ -17,7 +17,7 @@ export function showSections(view) {
   history(view.history ?? []);
   etcd(view.etcd);
   rollouts(view.rollouts);
-  certificates(view.certificates.rows ?? []);
+  certificates(view.certificates.rows ?? [], view.rollouts.silent);
 }
 
 export function clearSections() {
@@ -74,7 +74,7 @@ function queue(id, title, command, { disabled, open, entries = [], omitted }) {
 function history(records) {
   card("history", "History", h("span.quiet", records.length ? "Newest first" : "Nothing has been done yet"),
     list("history", records, (record) => h("li.brief", { "data-key": record.id }, badge(record),
-      h("div", h("p", record.summary, " ", h("span.quiet", prose(record.reason))), line("error", record.error)),
+      h("div", h("p", record.summary, record.reason && h("span.quiet", " · ", prose(record.reason))), line("error", record.error)),
       h("span.when", record.ended && h("span.took", `took ${took(record)} · `), moment(record.began)))));
 }
 
@@ -97,11 +97,13 @@ function rollouts({ changes, services, silent }) {
         h("p", h("strong", change.label)), line("quiet", change.detail), change.total && meter(change.done, change.total))))),
     services && table(["Service", "Version", "Nodes done", "State"], services.map((s) =>
       row(s.name, s.name, h("span.version", { title: s.versions }, s.versions || "–"), meter(s.done, s.total), badge(s)))),
-    silent && remark(`Not counted: ${count(silent, "node that does", "nodes that do")} not answer.`));
+    uncounted(silent));
 }
 
-function certificates(rows) {
-  card("certificates", "Certificates", !rows.length && h("span.quiet", "None yet"), rows.length > 0 && certificateTable(rows));
+const uncounted = (silent) => silent && remark(`Not counted: ${count(silent, "node that does", "nodes that do")} not answer.`);
+
+function certificates(rows, silent) {
+  card("certificates", "Certificates", !rows.length && h("span.quiet", "None yet"), rows.length > 0 && certificateTable(rows), uncounted(silent));
 }
 
 export function certificateTable(rows) {
