@@ -193,7 +193,7 @@ func (v *visitor) begin(target string, form url.Values) (status int, header http
 		request.Method = http.MethodPost
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
-	reply, err := v.client.Do(request)
+	reply, err := v.client.Do(request) //nolint:bodyclose // rest closes it, or the end of the test.
 	testkit.Must(v, err)
 	return reply.StatusCode, reply.Header, func() string {
 		v.Helper()
