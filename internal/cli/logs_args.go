@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,7 +85,7 @@ func (a *app) completeNodes(c *cobra.Command, _ []string, begun string) (names [
 	ctx, cancel := context.WithTimeout(c.Context(), completionPatience)
 	defer cancel()
 	cfg, err := config.LoadInstance(a.instance, a.configPath, a.stateDir)
-	if err != nil || a.hostGiven || cfg.Embedded() && a.files.Missing(filepath.Join(cfg.StateDir, "store")) {
+	if err != nil || a.hostGiven || store.Absent(cfg) {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	if s, err := store.Open(ctx, cfg); err == nil {

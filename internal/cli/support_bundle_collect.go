@@ -38,10 +38,16 @@ func (c *supportCollector) collect(ctx context.Context) error {
 	defer c.setLive("")
 	c.setLive("reading the store")
 	history, err := c.store.ClusterHistory(ctx)
-	c.bundle.Miss("some secrets to search for, so they may show", support.Cause(ctx, errors.Join(err, c.learnSecrets(ctx, history))))
+	unknown := errors.Join(err, c.learnSecrets(ctx, history))
 	if ctx.Err() != nil {
 		c.bundle.Miss("everything", context.Cause(ctx)) // Too little is known to scrub by.
 		return nil
+	}
+	logLines := c.options.lines
+	if unknown != nil {
+		// Slipway keeps secrets out of what it writes itself. Other programs do not.
+		logLines = 0
+		c.bundle.Miss("logs of nodes and pods", fmt.Errorf("they may hold secrets that cannot be read to search for: %w", unknown))
 	}
 	c.addStored(ctx, history)
 	c.bundle.AddDaemon(ctx, c.options.daemonUnit, c.options.lines)
@@ -65,13 +71,13 @@ func (c *supportCollector) collect(ctx context.Context) error {
 	var work sync.WaitGroup
 	work.Go(func() {
 		c.bundle.Miss("kubernetes", support.Cause(ctx, c.withAPI(ctx, func(client *kube.Client, _ *state.State) error {
-			c.bundle.AddKubernetes(ctx, client.API(), c.options.lines)
+			c.bundle.AddKubernetes(ctx, client.API(), logLines)
 			return nil
 		})))
 	})
 	dialer, clusterID, err := c.nodeAccess(ctx, c.st)
 	if c.bundle.Miss("nodes", support.Cause(ctx, err)); err == nil {
-		c.bundle.AddNodes(ctx, support.Visit{Dialer: dialer, ClusterID: clusterID, Lines: c.options.lines}, nodes)
+		c.bundle.AddNodes(ctx, support.Visit{Dialer: dialer, ClusterID: clusterID, Lines: logLines}, nodes)
 	}
 	work.Wait()
 	return nil

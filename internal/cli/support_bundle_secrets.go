@@ -32,7 +32,11 @@ func (c *supportCollector) learnSecrets(ctx context.Context, history []store.Rev
 	authority, err := pki.OpenExisting(ctx, c.store, c.config.KeyFile)
 	if err == nil {
 		var known []string
-		known, err = authority.KnownSecrets(ctx)
+		// A Vault that hangs must leave time for the rest.
+		asking, cancel := context.WithTimeoutCause(ctx, c.options.timeout/4, errors.New("the store or Vault took more than a quarter of --timeout"))
+		defer cancel()
+		known, err = authority.KnownSecrets(asking)
+		err = support.Cause(asking, err)
 		c.scrubber.Learn(known...)
 	} else {
 		err = unlessNotFound(err)

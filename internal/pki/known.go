@@ -82,5 +82,11 @@ func (a *Authority) knownOfVault(ctx context.Context) ([]string, error) {
 	}
 	login, _ := vault.ParseConfig(b.Vault) // The backend was made from it.
 	given, err := a.nodeKeys.get(ctx, b.vault)
-	return slices.AppendSeq([]string{login.RoleID, login.SecretID}, maps.Values(given)), err
+	secrets := slices.AppendSeq([]string{login.RoleID, login.SecretID}, maps.Values(given))
+	// Until a cluster of CKE's is taken over, its encryption keys are nowhere else.
+	keys, keysErr := readVaultKeyring(ctx, b.vault)
+	for _, key := range keys {
+		secrets = append(secrets, key.Secret)
+	}
+	return secrets, errors.Join(err, keysErr)
 }

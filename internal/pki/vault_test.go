@@ -68,6 +68,8 @@ func TestVault(t *testing.T) {
 		t.Errorf("there is a key file: %v", err)
 	}
 
+	wantKnown(t, s, string(must(v.Secret(t.Context(), service.ServiceAccountKey))), must(parseKeyring(must(v.Secret(t.Context(), service.EncryptionConfig))))[0].Secret)
+
 	t.Run("a request cannot name itself", v.ignoresRequestedNames)
 	t.Run("concurrent requests keep their groups", v.keepsGroupsApart)
 	t.Run("login keys", v.sharesLoginKeys)
@@ -78,6 +80,17 @@ func TestVault(t *testing.T) {
 	t.Run("CKE's keys are used as they are", v.adoptsCKE)
 	t.Run("tokens", v.staysLoggedIn)
 	t.Run("an outage", v.outlastsOutage)
+}
+
+// wantKnown checks that a host without a key file knows the login to Vault, and the other secrets.
+func wantKnown(t *testing.T, s *store.Store, secrets ...string) {
+	t.Helper()
+	known := must(must(OpenExisting(t.Context(), s, newKeyPath(t))).KnownSecrets(t.Context()))
+	for _, secret := range append(secrets, must(vault.ParseConfig(must(s.Custody(t.Context())).Vault)).SecretID) {
+		if !slices.Contains(known, secret) {
+			t.Errorf("%.40q is not among the known secrets", secret)
+		}
+	}
 }
 
 func (v onVault) ignoresRequestedNames(t *testing.T) {
@@ -228,6 +241,7 @@ func (v onVault) adoptsCKE(t *testing.T) {
 	testkit.Must(t, s.ChangeKeys(ctx, store.Custody{}, cke))
 	testkit.Must(t, s.PutVault(ctx, must(v.store.Custody(ctx)).Vault))
 	must(issueFor(ctx, must(OpenExisting(ctx, s, newKeyPath(t)))))
+	wantKnown(t, s, secret, string(cke.ServiceAccountKey))
 
 	a := must(Open(ctx, s, newKeyPath(t))).For(must(s.Campaign(ctx, "test", time.Hour)))
 	testkit.Must(t, SetCA(ctx, s, service.CAServer, cke.CAs[service.CAEtcdPeer]))

@@ -9,15 +9,20 @@ import (
 var (
 	passwordEndings = []string{"password", "passwd", "passphrase", "-pass", "-pwd", "-pw"}
 	secretEndings   = slices.Concat(passwordEndings, []string{
-		"secret", "token", "credential", "credentials", "authorization", "cookie", "signature",
+		"secret", "token", "ticket", "credential", "credentials", "authorization", "cookie", "signature",
 		"-key", "apikey", "accesskey", "privatekey", "secretkey", "-key-data", "secret-id", "-auth",
 	})
 	// schemes come before a secret in an HTTP header.
 	schemes = []string{"Bearer ", "bearer ", "Basic ", "basic ", "Token ", "token "}
 )
 
-// SecretName reports whether the name of a flag, a variable or a key ends like a secret's.
-func SecretName(name string) bool { return endsIn(name, secretEndings) }
+// secretName reports whether the name of a flag, a variable or a key ends like a secret's.
+func secretName(name string) bool { return endsIn(name, secretEndings) }
+
+// SecretAfter reports whether an argument is the value of a secret flag that stands before it.
+func SecretAfter(flag, arg string) bool {
+	return strings.HasPrefix(flag, "-") && !strings.ContainsAny(flag, "= ") && secretName(flag) && !strings.HasPrefix(arg, "-") && !isPlain(flag, arg)
+}
 
 func endsIn(name string, endings []string) bool {
 	return slices.ContainsFunc(endings, func(ending string) bool {
@@ -56,7 +61,7 @@ func namedValues(text string) (found []span) {
 			if value = valueAt(text, at.to+1, ""); isProse(text, value) {
 				continue
 			}
-		case SecretName(name):
+		case secretName(name):
 			value = valueOf(text, at)
 		}
 		if secret := text[value.from:value.to]; !isPlain(name, secret) {

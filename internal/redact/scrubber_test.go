@@ -31,6 +31,7 @@ func TestScrubHidesWhatLooksSecret(t *testing.T) {
 		"map[Authorization:[abc123]] sent":                      "map[Authorization:[(hidden) sent",
 		"sent Bearer abc.123 twice":                             "sent Bearer (hidden) twice",
 		"GET /a?access_token=abc&b=1 ok":                        "GET /a?access_token=(hidden) ok",
+		"GET /dashboard/login?ticket=AAAAAH-x_y ok":             "GET /dashboard/login?ticket=(hidden) ok",
 		"http://ops:a@b:c/d@host and https://t0ken@host":        "http://ops:(hidden)@host and https://(hidden)@host",
 		"a=http://u:p1@host,https://u:p2@host":                  "a=http://u:(hidden)@host,https://u:(hidden)@host",
 		"got eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln-_ again":       "got (hidden) again",
@@ -101,8 +102,17 @@ func TestScrubJSONStaysJSON(t *testing.T) {
 	s.Learn(`"name": "a",`, "line<one\nstatus")
 	const text = `{"name": "a", "status": ["Bearer a1", "line\u003cone\nstatus"], "api_token": ["x", {"b": "c"}, "y"], "credential": "registry", "d": "\\"}`
 	const want = `{"name": "a", "status": ["Bearer (hidden)", "(hidden)\n(hidden)"], "api_token": ["(hidden)", {"b": "c"}, "(hidden)"], "credential": "registry", "d": "\\"}`
-	if got := s.ScrubJSON(text, "credential"); got != want {
+	if got := ScrubJSON(text, s.Scrub, "credential"); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestScrubJSONHidesTheArgumentAfterASecretFlag(t *testing.T) {
+	const spared = `[["--a-key", "/etc/a.key", "--a-token", "--v=2", "--b=token", "c", "--token"], "d", {"--token": null, "e": "f"}]`
+	for text, want := range map[string]string{`["--db-passwd", "a b", "c"]`: `["--db-passwd", "(hidden)", "c"]`, spared: spared} {
+		if got := ScrubJSON(text, NewScrubber().Scrub); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
 	}
 }
 
@@ -119,7 +129,7 @@ func FuzzScrub(f *testing.F) {
 		}
 		encoded, err := json.Marshal(map[string][]string{text: {text, secret}})
 		testkit.Must(t, err)
-		if got := s.ScrubJSON(string(encoded)); !json.Valid([]byte(got)) {
+		if got := ScrubJSON(string(encoded), s.Scrub); !json.Valid([]byte(got)) {
 			t.Errorf("%s became %s", encoded, got)
 		}
 	})

@@ -80,7 +80,11 @@ func AddJSON[T any](b *Bundle, path string, value T) {
 		b.Miss(path, err)
 		return
 	}
-	b.add(path, b.printable(b.scrubber.ScrubJSON(string(text), plainKeys...))+"\n")
+	b.add(path, b.cleanJSON(string(text))+"\n")
+}
+
+func (b *Bundle) cleanJSON(text string) string {
+	return b.printable(redact.ScrubJSON(text, b.clean, plainKeys...))
 }
 
 // clean scrubs on both sides of printable, which can break a secret up or put one together.

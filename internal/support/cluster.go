@@ -17,7 +17,7 @@ func (b *Bundle) AddCluster(c *slipway.Cluster) {
 	shown, err := recode(c, func(text string) string { return text })
 	if err == nil {
 		hideInCluster(shown)
-		shown, err = recode(shown, func(text string) string { return b.scrubber.ScrubJSON(text, plainKeys...) })
+		shown, err = recode(shown, b.cleanJSON)
 	}
 	var text []byte
 	if err == nil {

@@ -52,7 +52,7 @@ type kubeEvent struct {
 	Count   int32     `json:"count"`
 }
 
-// AddKubernetes adds the Nodes, Slipway's own pods with their logs, and the events of both.
+// AddKubernetes adds the Nodes, Slipway's own pods, the events of both, and unless lines is 0, the pods' logs.
 func (b *Bundle) AddKubernetes(ctx context.Context, api kubernetes.Interface, lines int) {
 	core := api.CoreV1()
 	nodes, err := listAll(metav1.ListOptions{}, func(o metav1.ListOptions) (page []kubeNode, next string, err error) {
@@ -85,7 +85,9 @@ func (b *Bundle) AddKubernetes(ctx context.Context, api kubernetes.Interface, li
 	slices.SortStableFunc(events, func(a, b kubeEvent) int { return a.Time.Compare(b.Time) })
 	addList(b, "kubernetes/events.json", events, Cause(ctx, errors.Join(nodesErr, podsErr)))
 
-	b.addPodLogs(ctx, api, pods[:min(len(pods), maxPodLogs)], lines)
+	if lines > 0 {
+		b.addPodLogs(ctx, api, pods[:min(len(pods), maxPodLogs)], lines)
+	}
 }
 
 func listEvents(ctx context.Context, api kubernetes.Interface, namespace, selector, namePrefix string) ([]kubeEvent, error) {

@@ -10,6 +10,7 @@ part() {
 }
 
 journal() {
+	test "$lines" -gt 0 || return 0
 	name=$1
 	shift
 	part "$name" journalctl --quiet --no-pager --all --utc --no-hostname --output=short-iso-precise --lines="$lines" "$@"

@@ -33,7 +33,7 @@ const (
 type Visit struct {
 	Dialer    *ssh.Dialer
 	ClusterID string
-	// Lines is how many entries of each journal are wanted.
+	// Lines is how many entries of each journal are wanted. With 0, none is read.
 	Lines int
 }
 

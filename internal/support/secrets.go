@@ -46,7 +46,10 @@ func secretsAmong(args []string) (secrets []string) {
 	for _, value := range service.SecretArgs(args) {
 		secrets = append(secrets, value)
 	}
-	for _, arg := range args {
+	for i, arg := range args {
+		if i > 0 && redact.SecretAfter(args[i-1], arg) {
+			secrets = append(secrets, arg)
+		}
 		secrets = append(secrets, redact.Suspects(arg)...)
 	}
 	return secrets

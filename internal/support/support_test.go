@@ -96,6 +96,16 @@ func TestAFullBundleListsWhatItLeftOut(t *testing.T) {
 	}
 }
 
+func TestColoursKeepNoSecretInJSON(t *testing.T) {
+	files := filesOf(t, func(b *Bundle) {
+		b.printable = strings.NewReplacer("\x1b[0m", "").Replace
+		AddJSON(b, "history.json", "password\x1b[0m=abc")
+	})
+	if got := files["history.json"]; got != `"password=(hidden)"`+"\n" {
+		t.Errorf("got %s", got)
+	}
+}
+
 // plant gives a secret to each environment and command in a value, wherever the types have one.
 func plant(v reflect.Value, path string) (planted []string) {
 	secret := path + "-planted"
@@ -137,6 +147,7 @@ func TestEveryEnvironmentAndCommandIsCovered(t *testing.T) {
 func TestSecretsOfCommand(t *testing.T) {
 	for secret, command := range map[string][]string{
 		"two words":        {"ipmitool", "-P", "two words", "chassis"},
+		"by its name":      {"tool", "--passphrase", "by its name", "chassis"},
 		"joined":           {"ipmitool", "-Pjoined", "chassis"},
 		"in a script":      {"sh", "-c", "sshpass -p 'in a script' ssh $0 chassis"},
 		"for-curl":         {"curl", "--user", "ops:for-curl", "chassis"},
