@@ -68,12 +68,11 @@ func (a *app) findDaemon() (serving.Daemon, error) {
 	if err != nil {
 		return serving.Daemon{}, err
 	}
-	unit := strings.TrimSuffix("cke@"+cmp.Or(a.instance, os.Getenv("CKE_INSTANCE")), "@")
 	d, err := serving.Find(cfg.StateDir)
 	switch {
 	case errors.Is(err, serving.ErrNoDaemon):
 		return d, fmt.Errorf("%w with the state folder %s, and only a daemon serves the dashboard; start one with `systemctl start %s`, "+
-			"or reach one that has another folder with sudo, --instance or --state-dir; `ckecli status` needs none", err, cfg.StateDir, unit)
+			"or reach one that has another folder with sudo, --instance or --state-dir; `ckecli status` needs none", err, cfg.StateDir, daemonUnitOf(cfg))
 	case errors.Is(err, fs.ErrPermission):
 		return d, fmt.Errorf("%w; only the owner of the state folder can log in this way, so use sudo", err)
 	}

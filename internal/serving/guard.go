@@ -7,12 +7,9 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 const (
@@ -20,8 +17,6 @@ const (
 	logoutPath      = dashboardPath + "logout"
 	ticketParameter = "ticket"
 	maxFormSize     = 64 << 10
-	// recheckPause is how often a request that lasts, such as a stream, shows its login again.
-	recheckPause = time.Second
 )
 
 var (
@@ -134,36 +129,23 @@ func (g *guard) logInWithToken(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// serveDashboard ends a request whose login lapses while it runs.
 func (g *guard) serveDashboard(w http.ResponseWriter, r *http.Request) error {
-	if err := g.admit(r.Context(), r, false); err != nil {
-		return err
+	err := g.admit(r.Context(), r)
+	if err == nil {
+		g.dashboard.ServeHTTP(w, r)
 	}
-	ctx, cancel := context.WithCancel(r.Context())
-	var checking sync.WaitGroup
-	defer checking.Wait()
-	defer cancel()
-	checking.Go(func() {
-		defer cancel()
-		for wait.Sleep(ctx, recheckPause) == nil {
-			if g.admit(ctx, r, true) != nil {
-				return
-			}
-		}
-	})
-	g.dashboard.ServeHTTP(w, r.WithContext(ctx))
-	return nil
+	return err
 }
 
 // admit goes by the first that a request has of a bearer token, a session and a client certificate.
-func (g *guard) admit(ctx context.Context, r *http.Request, again bool) (err error) {
+func (g *guard) admit(ctx context.Context, r *http.Request) (err error) {
 	u := anonymous
 	session, hasSession := g.sessions.of(r)
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	token = strings.TrimSpace(token)
 	switch {
 	case strings.EqualFold(scheme, "Bearer") && token != "" && !g.options.AuthenticationDisabled:
-		u, err = g.access.bearerOf(ctx, token, again)
+		u, err = g.access.bearerOf(ctx, token, false)
 	case hasSession && session.token == "":
 		return nil
 	case hasSession:

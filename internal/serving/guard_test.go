@@ -162,10 +162,8 @@ func TestTheFormStartsASessionThatEndsWithItsToken(t *testing.T) {
 	v.post("/dashboard/login", form("\ufeff Bearer ann-token\r\n"), 200, shown)
 	v.get("/dashboard/login", 200, "Log out")
 
-	_, _, stream := v.begin("/dashboard/stream", nil)
 	s.cluster.change(func() { s.cluster.users = nil })
 	s.pass(yesLife)
-	stream()
 	v.get("/dashboard/", 401, "does not accept")
 }
 

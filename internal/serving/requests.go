@@ -83,13 +83,6 @@ func (w *statusWriter) Write(p []byte) (int, error) {
 	return w.ResponseWriter.Write(p)
 }
 
-func (w *statusWriter) FlushError() error {
-	w.status = cmp.Or(w.status, http.StatusOK)
-	return http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (w *statusWriter) Flush() { _ = w.FlushError() }
-
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func errorLog(to *slog.Logger) *log.Logger { return log.New(errorWriter{to}, "", 0) }

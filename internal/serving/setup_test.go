@@ -128,7 +128,7 @@ func tryStart(t *testing.T, stateDir string, settings config.Serving) (s *site, 
 		Dashboard: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != "/silent" {
 				_, _ = io.WriteString(w, shown+r.URL.Path)
-				w.(http.Flusher).Flush()
+				_ = http.NewResponseController(w).Flush()
 			}
 			if r.URL.Path == "/stream" || r.URL.Path == "/silent" {
 				<-r.Context().Done()
