@@ -171,7 +171,8 @@ func (a *app) reportFirstFile(path string, file starter.File) {
 	a.say(`Next:
   ckecli preflight %[1]s   # check the hosts
   ckecli apply %[1]s       # build the cluster
-  ckecli kubernetes issue > kubeconfig`, pathToPaste(path))
+  ckecli kubernetes issue > kubeconfig
+Each user has a store of their own, and the daemon uses root's: if it is to look after this cluster, run these as root.`, pathToPaste(path))
 }
 
 var plainPath = regexp.MustCompile(`^[\w./-]+$`)
