@@ -141,6 +141,25 @@ func TestAMinorCannotBeTakenBackOnceItWorks(t *testing.T) {
 	}
 }
 
+func TestANewClusterMayTakeTheVersionThatCanBeHad(t *testing.T) {
+	// 1.37 has an etcd of its own. With 1.36, etcd is built before the mistake shows.
+	for _, c := range []struct{ asked, bundled string }{{"", "1.34.3"}, {"1.36", "1.34.3"}, {"1.34", "1.37.2"}, {"1.34", "1.36.3"}} {
+		t.Run(c.asked+" to "+c.bundled, func(t *testing.T) {
+			d := newDriver(t, fmt.Sprintf("kubernetes_version: %q", c.asked))
+			bundled, err := release.For(c.bundled)
+			testkit.Must(t, err)
+			d.bundled = &bundled
+			d.run()
+			d.wantPlanned("in no imported bundle")
+			d.edit("kubernetes_version: " + c.bundled)
+			d.converge()
+			if version := d.hosts["192.0.2.1"].version(service.APIServer); version != c.bundled {
+				t.Errorf("kube-apiserver has %s", version)
+			}
+		})
+	}
+}
+
 func TestAStoreFromBeforeAnUpgradeDowngradesNothing(t *testing.T) {
 	d := converged(t, "")
 	old := d.state

@@ -28,6 +28,8 @@ type world struct {
 	vaultSealed       bool
 	secretsLost       bool
 	backupsFail       bool
+	// bundled, if set, holds the only versions that can be fetched.
+	bundled *release.Versions
 	// oldSecrets names those of the modelled Secrets that are not under the new key.
 	oldSecrets []string
 	// copiedKeys is what a copy of the store holds.
@@ -157,6 +159,9 @@ func (w *world) Secret(_ context.Context, name service.Secret) ([]byte, error) {
 }
 
 func (w *world) Fetch(_ context.Context, _ slipway.Artifacts, program release.Program) (string, error) {
+	if w.bundled != nil && w.bundled.Program(program.Name, program.Arch) != program {
+		return "", errors.New("it is in no imported bundle")
+	}
 	return service.Digest([]byte(program.String())), nil
 }
 

@@ -81,7 +81,8 @@ func notImported(bundles []Bundle, p release.Program) error {
 		held, version = held+", with "+holdings(bundles, c, string(c)), "VERSION"
 	}
 	return fmt.Errorf("it is in no imported bundle; they hold %s. Run `ckecli bundle create --kubernetes-version %s --arch %s BUNDLE` "+
-		"with this version of Slipway where the downloads can be reached, then `ckecli bundle import BUNDLE` here", held, version, p.Arch)
+		"with this version of Slipway where the downloads can be reached (for an upgrade, name its first and last version), "+
+		"then `ckecli bundle import BUNDLE` here. Or set kubernetes_version to a release that they hold", held, version, p.Arch)
 }
 
 // holdings is like "Kubernetes 1.34.3 for amd64, 1.35.4 for amd64".

@@ -76,7 +76,7 @@ func TestFailedDownloadSaysWhatIsImported(t *testing.T) {
 		_, err := f.Fetch(t.Context(), Source{}, p, pinned)
 		wantError(t, err, true, append(parts, "404")...)
 	}
-	fails(versions.Program("kubelet", "arm64"), "", "hold Kubernetes 1.35.4 for amd64.", "bundle create --kubernetes-version 1.35.4 --arch arm64")
+	fails(versions.Program("kubelet", "arm64"), "", "hold Kubernetes 1.35.4 for amd64.", "bundle create --kubernetes-version 1.35.4 --arch arm64", "set kubernetes_version")
 	fails(release.Program{Name: "etcd", Version: "3.7.4", Arch: "amd64"}, "", "1.35.4 for amd64, with etcd 3.6.17 for amd64.")
 	fails(kubelet, sum("other"), "the build in the imported bundle a", "this cluster pinned")
 	write(t, path, "damaged")

@@ -41,7 +41,7 @@ func Chart(s *state.State, asked string) (Course, error) {
 	switch running := c.Now.Kubernetes; {
 	case err != nil:
 		return c, fmt.Errorf("kubernetes_version: %w", err)
-	case running == "" || s.Bootstrap == nil:
+	case running == "" || s.Bootstrap == nil || mayStartOver(s, c.Now, goal):
 		c.Now = goal
 	case release.Minor(goal.Kubernetes) < release.Minor(running):
 		c.Refusal = fmt.Errorf("kubernetes_version cannot go back from %s to %s, since Kubernetes has no way down to an older minor: ask for 1.%d or later",
@@ -53,6 +53,22 @@ func Chart(s *state.State, asked string) (Course, error) {
 		c.Steps, c.Refusal = release.Walk(c.Now, goal)
 	}
 	return c, nil
+}
+
+// mayStartOver reports whether a new cluster is still waiting for its programs, so that it may take any version that can be had.
+// No program reaches a node before it is pinned.
+func mayStartOver(s *state.State, now, goal release.Versions) bool {
+	hasEtcd := false
+	for p := range s.Pins {
+		if p.Component() == release.Kubernetes {
+			return false
+		}
+		hasEtcd = hasEtcd || p.Component() == release.Etcd
+	}
+	if hasEtcd {
+		return goal.Etcd == now.Etcd
+	}
+	return !s.Bootstrap.Done
 }
 
 func satisfies(v release.Versions, asked string) bool {
