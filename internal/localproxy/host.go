@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -32,8 +33,16 @@ type host struct {
 	changed chan struct{}
 }
 
-func openHost(ctx context.Context, stderr io.Writer) (*host, error) {
-	program, err := artifact.NodeAgent(runtime.GOARCH)
+// findAgent looks in the imported bundles too, if the state folder is known.
+func findAgent(ctx context.Context, stateDir string) (artifact.Agent, error) {
+	if stateDir == "" {
+		return artifact.NodeAgent(runtime.GOARCH)
+	}
+	return artifact.NewCache(filepath.Join(stateDir, "artifacts"), nil).NodeAgent(ctx, artifact.Source{}, runtime.GOARCH)
+}
+
+func openHost(ctx context.Context, stateDir string, stderr io.Writer) (*host, error) {
+	program, err := findAgent(ctx, stateDir)
 	if err != nil {
 		return nil, err
 	}

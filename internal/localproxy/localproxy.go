@@ -72,11 +72,9 @@ func (f *flags) run(ctx context.Context, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var cfg config.Config
-	if !f.remove {
-		if cfg, err = config.Load(f.config, f.stateDir); err != nil {
-			return err
-		}
+	cfg, err := config.Load(f.config, f.stateDir)
+	if err != nil && !f.remove { // A broken file must not keep the services on the host.
+		return err
 	}
 	for _, warning := range cfg.Warnings {
 		log.Warn(warning)
@@ -84,7 +82,7 @@ func (f *flags) run(ctx context.Context, stderr io.Writer) error {
 	if os.Geteuid() != 0 {
 		return errors.New("it must run as root, since it installs systemd units")
 	}
-	h, err := openHost(ctx, stderr)
+	h, err := openHost(ctx, cfg.StateDir, stderr)
 	if err != nil {
 		return err
 	}
