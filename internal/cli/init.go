@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -91,15 +89,6 @@ is read from standard input.`,
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-// ownLogin is the name of the person behind sudo, as in the history.
-func ownLogin() string {
-	name := os.Getenv("USER")
-	if current, err := user.Current(); err == nil {
-		name = current.Username
-	}
-	return cmp.Or(os.Getenv("SUDO_USER"), name)
 }
 
 // absoluteKeyFiles is needed since a relative path in the file would start at the file's folder.

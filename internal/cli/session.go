@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -87,7 +86,7 @@ func (s *session) readCluster(ctx context.Context) (*state.State, error) {
 
 func (s *session) serverOptions(authority *pki.Authority) server.Options {
 	return server.Options{
-		Store: s.store, Authority: authority, Passphrases: s.passphrases, CacheDir: filepath.Join(s.config.StateDir, "artifacts"),
+		Store: s.store, Authority: authority, Passphrases: s.passphrases, CacheDir: artifactsDir(s.config),
 		Interval: passInterval, MaxConcurrentUpdates: defaultConcurrentUpdates, Log: s.log, StateDir: s.config.StateDir,
 	}
 }
@@ -121,14 +120,17 @@ func hostName() string {
 	return cmp.Or(host, "unknown")
 }
 
-// author is user@host, naming the person behind sudo.
-func author() string {
+// ownLogin names the person behind sudo. It is empty if nobody knows.
+func ownLogin() string {
 	name := os.Getenv("SUDO_USER")
 	if current, err := user.Current(); name == "" && err == nil {
 		name = current.Username
 	}
-	return cmp.Or(name, strconv.Itoa(os.Getuid())) + "@" + hostName()
+	return name
 }
+
+// author is user@host.
+func author() string { return cmp.Or(ownLogin(), strconv.Itoa(os.Getuid())) + "@" + hostName() }
 
 // issue returns a client's pair, and the CA of its servers. With Vault, the CAs are there before any cluster is.
 func (s *session) issue(ctx context.Context, issuer, servers service.CA, who service.Identity, ttl time.Duration) (pair pki.Pair, ca []byte, err error) {

@@ -146,7 +146,7 @@ func notAnAddress(word string) error {
 	case addressRange.MatchString(word):
 		return fmt.Errorf("%s looks like a range; list each address, or have your shell do so with 192.0.2.{11..15}", quote(word))
 	case !meansAddress(word):
-		return fmt.Errorf("%s is a name, and a node needs an IP address; write the address and then the name, as `getent hosts NAME` prints them", quote(word))
+		return fmt.Errorf("%s is a name, and a node needs an IP address; write the address and then the name in one line or one quoted argument, as `getent hosts NAME` prints them", quote(word))
 	case numeric.MatchString(word) && leadingZero.MatchString(word):
 		return fmt.Errorf("%s is not an IP address; remove the leading zeros", quote(word))
 	}

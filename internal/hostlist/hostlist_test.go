@@ -70,7 +70,7 @@ func TestMistakes(t *testing.T) {
 		"\nnode1":                            `f:2: "node1" is a name, and a node needs an IP address`,
 		"ops@node1:22":                       `"node1" is a name`,
 		"node1 192.0.2.1":                    "write the address and then the name",
-		"192.0.2.1, node2":                   `"node2" is a name`,
+		"192.0.2.1, node2":                   `"node2" is a name, and a node needs an IP address; write the address and then the name in one line or one quoted argument`,
 		"192.0.2.1 192.0.2.2 node3":          `"node3" is a name`,
 		"192.0.2.1 a 192.0.2.2":              "on a line of its own",
 		"192.0.2.1 192.0.2":                  `"192.0.2" is not an IP address`,
