@@ -53,7 +53,7 @@ func (s *Store) PutCluster(ctx context.Context, c *slipway.Cluster, options PutO
 		if t.holds(content) {
 			return current, false, nil
 		}
-		w := clusterWrite{staging: staging{store: s}, tip: t}
+		w := clusterWrite{staging: staging{store: s}, tip: t, cluster: c}
 		if err := w.check(ctx, options.Check); err != nil {
 			return 0, false, err
 		}
@@ -145,6 +145,8 @@ func (s *Store) forget(ctx context.Context, t tip) (bool, error) {
 type clusterWrite struct {
 	staging
 	tip tip
+	// cluster is the new file, or nil if it is being forgotten.
+	cluster *slipway.Cluster
 	// conditions must hold, beside the tip being unchanged.
 	conditions []clientv3.Cmp
 	ops        []clientv3.Op
@@ -202,6 +204,6 @@ func (w *clusterWrite) commit(ctx context.Context, next head) (bool, error) {
 		return false, err
 	}
 	w.ops = append(w.ops, clientv3.OpPut(headKey, string(encoded)))
-	done, err := w.store.txn(ctx, append(w.tip.unchanged(), w.conditions...), append(w.ops, stampVersions()...)...)
+	done, err := w.store.txn(ctx, append(w.tip.unchanged(), w.conditions...), append(w.ops, stampVersionsFor(w.cluster)...)...)
 	return err == nil && done.Succeeded, err
 }

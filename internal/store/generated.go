@@ -117,7 +117,7 @@ func (s *Store) PutGenerated(ctx context.Context, g Generated) (changed bool, er
 	if t.exists() && t.lastGeneration() != g.Replaces || !t.exists() && g.Replaces != 0 {
 		return false, state.ErrConflict
 	}
-	w := clusterWrite{staging: staging{store: s}, tip: t, conditions: slices.Clone(g.From.unchanged)}
+	w := clusterWrite{staging: staging{store: s}, tip: t, cluster: g.Cluster, conditions: slices.Clone(g.From.unchanged)}
 	if err := w.check(ctx, g.Check); err != nil {
 		return false, err
 	}

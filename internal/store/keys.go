@@ -8,11 +8,17 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
-// formatVersion numbers the layout in docs/store.md.
-const formatVersion = 1
+// The formats number the layouts in docs/store.md.
+const (
+	firstFormat = 1
+	// imagesFormat keeps out a Slipway that would skip the cluster file's image_pull_spec, and move every pod to other images.
+	imagesFormat = 2
+	newestFormat = imagesFormat
+)
 
 // ConfigVersion is CKE's number for the layout on nodes. CKE works only with this value.
 const ConfigVersion = "2"
@@ -59,7 +65,19 @@ func putIfAbsent(key, value string) clientv3.Op {
 
 // stampVersions goes with the writes that can be a store's first, so that mere reading leaves CKE's store as it is.
 func stampVersions() []clientv3.Op {
-	return []clientv3.Op{putIfAbsent(formatKey, strconv.Itoa(formatVersion)), putIfAbsent(configVersionKey, ConfigVersion)}
+	return []clientv3.Op{putIfAbsent(formatKey, strconv.Itoa(firstFormat)), putIfAbsent(configVersionKey, ConfigVersion)}
+}
+
+// stampVersionsFor takes its place beside a cluster file, or nil for none. The store gets the lowest format
+// that holds the file, so that an older Slipway can return. It never replaces a format that is not known here.
+func stampVersionsFor(c *slipway.Cluster) []clientv3.Op {
+	format, other := firstFormat, imagesFormat
+	if c != nil && state.ImageSettingsOf(c) != (state.ImageSettings{}) {
+		format, other = other, format
+	}
+	put := []clientv3.Op{clientv3.OpPut(formatKey, strconv.Itoa(format))}
+	replace := clientv3.OpTxn([]clientv3.Cmp{clientv3.Compare(clientv3.Value(formatKey), "=", strconv.Itoa(other))}, put, nil)
+	return []clientv3.Op{clientv3.OpTxn([]clientv3.Cmp{absent(formatKey)}, put, []clientv3.Op{replace}), putIfAbsent(configVersionKey, ConfigVersion)}
 }
 
 func decode[T any](kv *mvccpb.KeyValue) (T, error) {

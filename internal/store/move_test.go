@@ -150,7 +150,7 @@ func TestHalfAnImportIsOutOfUse(t *testing.T) {
 		wantOutOfUse(t, err, "has not finished")
 		testkit.WantError(t, m.Unretire(ctx, 0), "not retired")
 
-		newer := &storefile.Copy{Entries: []storefile.Entry{{Key: []byte(formatKey), Value: []byte("2")}}}
+		newer := &storefile.Copy{Entries: []storefile.Entry{{Key: []byte(formatKey), Value: []byte("3")}}}
 		testkit.WantError(t, m.Import(ctx, newer, ImportOptions{}), "newer Slipway")
 		testkit.Must(t, m.Import(ctx, &storefile.Copy{Entries: []storefile.Entry{{Key: []byte("c")}}}, ImportOptions{}))
 		if entries := must(m.Export(ctx)).Entries; len(entries) != 1 || string(entries[0].Key) != "c" {

@@ -133,8 +133,8 @@ func checkFormatVersion(where string, value []byte) error {
 	if err != nil {
 		return damaged(formatKey, err)
 	}
-	if version > formatVersion {
-		return fmt.Errorf("%s has format version %d, and this Slipway knows only %d; use a newer Slipway", where, version, formatVersion)
+	if version > newestFormat {
+		return fmt.Errorf("%s has format version %d, and this Slipway knows only %d; use a newer Slipway", where, version, newestFormat)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
+	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/config"
 	"github.com/slipway-k8s/slipway/internal/testkit"
 )
@@ -18,11 +19,29 @@ import (
 func TestNewerFormatIsRefused(t *testing.T) {
 	ctx, cfg := testContext(t), embedded(t)
 	s := open(t, cfg)
-	must(s.kv.Put(ctx, formatKey, "2"))
+	must(s.kv.Put(ctx, formatKey, "3"))
 	_, err := Open(ctx, cfg)
 	testkit.WantError(t, err, "use a newer Slipway")
 	_, err = s.Campaign(ctx, "one", longTTL)
 	testkit.WantError(t, err, "use a newer Slipway")
+}
+
+func TestFormatFollowsTheImageKeys(t *testing.T) {
+	ctx, cfg := testContext(t), embedded(t)
+	s, pulling := open(t, cfg), &slipway.Cluster{ImagePullSpec: "registry.example/slipway"}
+	wantAfter := func(c *slipway.Cluster, want string) {
+		t.Helper()
+		put(ctx, t, s, c)
+		if got := string(must(s.get(ctx, formatKey)).Kvs[0].Value); got != want {
+			t.Errorf("the format is %s, want %s", got, want)
+		}
+	}
+	wantAfter(pulling, "2")
+	must(open(t, cfg).GetCluster(ctx))
+	wantAfter(named("a"), "1")
+	wantAfter(pulling, "2")
+	must(s.kv.Put(ctx, formatKey, "3"))
+	wantAfter(named("a"), "3")
 }
 
 func TestLongPathAndModes(t *testing.T) {
