@@ -52,6 +52,20 @@ func TestAnUpgradeAsksTheRegistryForTheNewCoreDNS(t *testing.T) {
 	equal(t, "cluster DNS after", view.Wanted.ImagesInUse.CoreDNS, goal)
 }
 
+func TestAHaltedContainerdKeepsNoNewNodeOut(t *testing.T) {
+	const nodes = `nodes:
+- {address: 192.0.2.1, hostname: cp1, user: ops, control_plane: true}
+- {address: 192.0.2.11, hostname: w1, user: ops}
+`
+	d := converged(t, "image_pull_spec: registry.example/slipway\n"+nodes)
+	d.edit("options: {containerd: {extra_args: [" + badFlag + "]}}\n" + nodes + "- {address: 192.0.2.12, hostname: w2, user: ops}")
+	d.run()
+	d.wantPlanned("the rollout, which halted at cp1")
+	if !d.hosts["192.0.2.12"].healthy(service.Kubelet) {
+		t.Error("the new node has no kubelet")
+	}
+}
+
 func TestAnOldDNSPodDoesNotHideAnImageThatDoesNotRun(t *testing.T) {
 	view, _ := converged(t, "image_pull_spec: registry.example/slipway").decide()
 	view.Seen.Kube.DNSRolling, view.Seen.Kube.DNSTrouble = true, "pod a on w1 exited with 1"

@@ -52,10 +52,11 @@ func KeepImages(v *plan.View, p *plan.Plan) {
 	}
 	pulled := v.Wanted.PulledImages()
 	if pulled != (slipway.Images{}) {
-		// containerd may be about to get the very login or CA that the pull takes.
+		// containerd may be about to get the very login or CA that the pull takes. A new node has no trial
+		// to fail, and must not be kept out by a rollout of containerd that is halted.
 		changing := pendingOn(p, service.Containerd)
 		c.Slack, c.Needs = pullSlack, func(n *plan.Node) string {
-			if changing[n.Address] {
+			if have, _ := n.Service(service.Images); changing[n.Address] && have.Proven.Number != 0 {
 				return fmt.Sprintf("%s on %s", service.Containerd, n.Name())
 			}
 			return Needs(n)
