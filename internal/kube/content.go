@@ -85,11 +85,12 @@ func fieldSink[O metav1.Object, V any](field *V, read func(O) V) sink {
 
 func dnsSink(live *observed.Kube) sink {
 	return singleSink(func(object metav1.Object) bool {
-		var status appsv1.DeploymentStatus
+		replicas, rolling := 0, false
 		if d, ok := object.(*appsv1.Deployment); ok {
-			status = d.Status
+			// Until its controller has seen a new template, the status counts the old pods as updated.
+			replicas = int(d.Status.AvailableReplicas)
+			rolling = d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > d.Status.UpdatedReplicas
 		}
-		replicas, rolling := int(status.AvailableReplicas), status.Replicas > status.UpdatedReplicas
 		changed := live.DNSReplicas != replicas || live.DNSRolling != rolling
 		live.DNSReplicas, live.DNSRolling = replicas, rolling
 		return changed
