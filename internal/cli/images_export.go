@@ -36,7 +36,8 @@ func (a *app) imagesExport() *cobra.Command {
 		Long: `Write the pause and CoreDNS images as an OCI archive, for your registry.
 
 CoreDNS has the version that the cluster file leads to, and comes from its artifacts. For each image, a line of the output
-has its key in the archive, the reference to push it to, and its digest.`,
+has its key in the archive, the reference to push it to, and its digest. An image that has a reference of its own
+under images in the file may be somebody else's, so it is left out unless --image names it.`,
 		Example: `  ckecli images export -f cluster.yml images.tar > images.txt
   while read -r key name digest; do skopeo copy --all "oci-archive:images.tar:$key" "docker://$name"; done < images.txt`,
 	}
@@ -105,22 +106,27 @@ func (s *session) gatherImages(ctx context.Context, e imageExport, st *state.Sta
 	var exported []images.Exported
 	for _, image := range []struct {
 		key, name string
+		own       slipway.ImageSource
 		build     func(arch string) (images.Image, error)
 	}{
-		{pauseKey, pulled.Pause.ImagePullSpec, func(arch string) (images.Image, error) {
+		{pauseKey, pulled.Pause.ImagePullSpec, cluster.Images.Pause, func(arch string) (images.Image, error) {
 			agent, err := cache.NodeAgent(ctx, from, arch)
 			if err == nil && agent.Dynamic {
 				err = fmt.Errorf("%s needs this machine's libraries, so it cannot run in an image: build it with CGO_ENABLED=0", agent.Path)
 			}
 			return runtime.Pause(agent.Path), err
 		}},
-		{coreDNSKey, pulled.CoreDNS.ImagePullSpec, func(arch string) (images.Image, error) {
+		{coreDNSKey, pulled.CoreDNS.ImagePullSpec, cluster.Images.CoreDNS, func(arch string) (images.Image, error) {
 			program := versions.Program("coredns", arch)
 			file, err := cache.Fetch(ctx, from, program, st.Pins[program])
 			return runtime.CoreDNS(versions.CoreDNS, file.Path), err
 		}},
 	} {
 		if e.only.value != "" && e.only.value != image.key {
+			continue
+		}
+		if e.only.value == "" && image.own.ImagePullSpec != "" {
+			s.line(markWarning, "%s is left out, since a push would replace %s; --image %[1]s exports it", image.key, image.name)
 			continue
 		}
 		one := images.Exported{Key: image.key}
@@ -135,6 +141,9 @@ func (s *session) gatherImages(ctx context.Context, e imageExport, st *state.Sta
 			one.Name, one.Builds = cmp.Or(image.name, built.Name), append(one.Builds, spec)
 		}
 		exported = append(exported, one)
+	}
+	if len(exported) == 0 {
+		return nil, errors.New("no image is left to export")
 	}
 	return exported, nil
 }
