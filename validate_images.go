@@ -37,9 +37,10 @@ func (v *validator) imagePullPolicy(at string, policy corev1.PullPolicy) {
 }
 
 func (v *validator) imageFolder(at, folder string) {
+	_, path, _ := strings.Cut(folder, "/")
 	switch problem := referenceProblem(folder + "/coredns"); {
 	case problem == "":
-	case referenceProblem(folder) == "" && strings.ContainsAny(folder[strings.Index(folder, "/"):], ":@"):
+	case referenceProblem(folder) == "" && strings.ContainsAny(path, ":@"):
 		v.fail(at, "must have no tag or digest, since it is the place of all images, such as registry.example.com/slipway; "+
 			"to name one image, use images.pause.image_pull_spec or images.coredns.image_pull_spec")
 	default:
