@@ -79,7 +79,9 @@ func BenchmarkFleet(b *testing.B) {
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	ask := func(int) {
-		testkit.Eventually(b, "a view", func() bool { return s.get("/api/view", "Accept-Encoding", "gzip").Code == http.StatusOK })
+		if answer := s.get("/api/view", "Accept-Encoding", "gzip"); answer.Code != http.StatusOK {
+			b.Errorf("%d: %s", answer.Code, answer.Body)
+		}
 	}
 	measure(b, "first", used, func(int) { s.source.release(); runtime.GC() }, ask)
 	measure(b, "changed", used, func(int) { advance(); runtime.GC() }, ask)
@@ -92,7 +94,6 @@ func BenchmarkFleet(b *testing.B) {
 func BenchmarkFleetInABrowser(b *testing.B) {
 	s, advance := upgradingFleet(b)
 	v := serve(b, browsertest.Start(b, nil).NewTab(b), s)
-	v.expected = slowFirstLook
 	v.Open(v.url)
 	v.Await("#pager", "5,000")
 	_, err := chromedp.Call(v.Context(), performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"})

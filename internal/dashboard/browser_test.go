@@ -23,9 +23,6 @@ import (
 // hangUp makes a visit's gate close the connection without an answer.
 const hangUp = -1
 
-// slowFirstLook is the console's line when a busy machine takes several tries to read a fleet's status.
-const slowFirstLook = "Failed to load resource: the server responded with a status of 503"
-
 // visit is a tab on a site that is mounted as the daemon mounts it.
 type visit struct {
 	*browsertest.Tab
@@ -72,11 +69,12 @@ func serve(t testing.TB, tab *browsertest.Tab, s *site) *visit {
 	return v
 }
 
-// see is Await without the wait for the next poll.
+// see is Await without the wait for the next poll. It goes on prompting, since the page ignores that during a request.
 func (v *visit) see(selector string, phrases ...string) {
 	v.Helper()
-	v.Do(`dispatchEvent(new Event("online"))`)
+	v.Do(`dispatchEvent(new Event("online")); window.prompting = setInterval(() => dispatchEvent(new Event("online")), 250)`)
 	v.Await(selector, phrases...)
+	v.Do(`clearInterval(prompting)`)
 }
 
 func (v *visit) want(expression, want string) {
@@ -186,7 +184,10 @@ func marksOldNews(v *visit) {
 
 	s.ahead.Store(int64(10 * time.Minute))
 	wantMarked("The status is stale")
-	v.Await("#outdated", "10 min ago")
+	v.see("#outdated", "10 min ago")
+	v.gate.Store(hangUp)
+	v.see("#outdated", "The connection is lost", "min ago") // The status is no younger for that.
+	v.gate.Store(0)
 	s.publish(healthy(s.cluster))
 	wantWell()
 
@@ -349,23 +350,23 @@ func isLegible(v *visit) {
 	v.Screenshot("narrow")
 }
 
+// holdsAFleet has just enough nodes for each bound and for numbers with a comma. The benchmarks have a whole fleet.
 func holdsAFleet(v *visit) {
 	s := v.site
-	v.expected = slowFirstLook
-	s.put(sampleCluster(fleetSize))
+	s.put(sampleCluster(1100))
 	s.lead()
-	s.publish(healthy(s.cluster).upgrade(1800, 40).switchOff("w4000").switchOff("w4001").switchOff("w777"))
+	s.publish(healthy(s.cluster).upgrade(50, 40).switchOff("w1000").switchOff("w1001").switchOff("w77"))
 	s.enqueue(func(st *state.State) []state.Swap {
 		var addresses []string
-		for _, n := range s.cluster.Nodes[:500] {
+		for _, n := range s.cluster.Nodes[:60] {
 			addresses = append(addresses, n.Address)
 		}
 		return st.AddReboots(addresses...)
 	})
-	v.see("#reboots", "500 open", "And 450 more")
-	v.Await("#verdict", "3 nodes are unreachable", "w777, w4000, w4001")
-	v.Await("#plan", "3,160 waiting", "and 3,159 more like it")
-	v.Await("#pager", "1–20 of 5,000")
+	v.see("#reboots", "60 open", "And 10 more")
+	v.Await("#verdict", "3 nodes are unreachable", "w77, w1000, w1001")
+	v.Await("#plan", "1,010 waiting", "and 1,009 more like it")
+	v.Await("#pager", "1–20 of 1,100")
 	if elements := browsertest.Eval[int](v.Tab, `document.querySelectorAll("*").length`); elements > 3000 {
 		v.Errorf("the page has %d elements", elements)
 	}
@@ -375,8 +376,8 @@ func holdsAFleet(v *visit) {
 	v.Await("#detail", "worker", "Kubernetes Ready")
 	v.Press(kb.Escape)
 	v.Click(`#filters [value="Not well"]`)
-	v.want(`[...document.querySelectorAll("#grid strong")].map(e => e.textContent)`, "w777,w4000,w4001")
+	v.want(`[...document.querySelectorAll("#grid strong")].map(e => e.textContent)`, "w77,w1000,w1001")
 	v.Click(`#filters [value="All"]`)
-	v.Press("/w4997" + kb.Enter + kb.Enter)
-	v.Await("#detail", "10.0.19.250", "update kubelet on w4997")
+	v.Press("/w1097" + kb.Enter + kb.Enter)
+	v.Await("#detail", "10.0.4.100", "update kubelet on w1097")
 }

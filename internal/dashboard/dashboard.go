@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/cli/logging"
 	"github.com/slipway-k8s/slipway/internal/store"
 )
 
@@ -82,8 +83,9 @@ func (h *handler) serveView(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	w.Header().Set(nowHeader, milliseconds(h.source.now()))
-	if !reading.passedAt.IsZero() {
+	now := h.source.now()
+	w.Header().Set(nowHeader, milliseconds(now))
+	if !reading.passedAt.IsZero() && !reading.passedAt.After(now) {
 		w.Header().Set(passedHeader, milliseconds(reading.passedAt))
 	}
 	reading.document.serve(w, r)
@@ -106,7 +108,7 @@ func (h *handler) serveNode(w http.ResponseWriter, r *http.Request) {
 func (h *handler) read(w http.ResponseWriter, r *http.Request) (reading, bool) {
 	reading, err := h.source.read(r.Context())
 	if err != nil {
-		http.Error(w, shown("cannot read the store: "+err.Error()), http.StatusServiceUnavailable)
+		http.Error(w, logging.HidePasswords(shown("cannot read the store: "+err.Error())), http.StatusServiceUnavailable)
 	}
 	return reading, err == nil
 }

@@ -115,9 +115,32 @@ func TestStaleness(t *testing.T) {
 	}
 }
 
+func TestAPassFromTheFutureIsOfUnknownAge(t *testing.T) {
+	s := newHealthySite(t, 5)
+	report := store.Report{Status: healthy(s.cluster).ClusterStatus}
+	wantStale := func(when string) {
+		t.Helper()
+		if answer := s.get("/api/view"); !strings.Contains(answer.Body.String(), "is stale") || answer.Header().Get(passedHeader) != "" {
+			t.Errorf("%s: %v, %.300s", when, answer.Header(), answer.Body)
+		}
+	}
+	s.publishAt(s.source.now().Add(time.Hour), report)
+	wantStale("at the first look")
+	s.publishAt(s.source.now().Add(time.Hour+time.Minute), report)
+	s.await("All is well")
+	s.ahead.Store(int64(-time.Hour))
+	wantStale("after the daemon's clock was set back")
+}
+
 func TestAStoreThatFailsGivesNoOldView(t *testing.T) {
 	s := newHealthySite(t, 5)
 	tag := s.get("/api/view").Header().Get("ETag")
+	s.source.patience = 0
+	if answer := s.get("/api/view", "If-None-Match", tag); answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), "did not answer") {
+		t.Errorf("a store that is too slow gave %d: %s", answer.Code, answer.Body)
+	}
+	s.source.patience = time.Hour
+	s.await("All is well")
 	testkit.Must(t, s.store.Close())
 	for _, path := range []string{"/api/view", "/api/node?address=10.0.0.1"} {
 		if answer := s.get(path, "If-None-Match", tag); answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), "cannot read the store") {

@@ -36,6 +36,8 @@ type planView struct {
 	Items  []planItem `json:"items,omitempty"`
 	// Omitted counts the differences that no item stands for.
 	Omitted int `json:"omitted,omitempty"`
+	// Behind means that the plan is not yet that of the stored cluster file.
+	Behind bool `json:"behind,omitempty"`
 }
 
 type tally struct {
@@ -80,6 +82,7 @@ func (f *facts) likeness(d *slipway.Difference) likeness {
 }
 
 func (f *facts) plan() (p planView) {
+	p.Behind = f.behind()
 	var groups [][]*slipway.Difference
 	places, counts := map[likeness]int{}, map[slipway.DifferenceState]int{}
 	for i := range f.status.Plan {

@@ -21,7 +21,7 @@ type site struct {
 	store   *store.Store
 	leader  *store.Leadership
 	cluster *slipway.Cluster
-	// ahead is added to the daemon's clock.
+	// ahead is added to the daemon's clock, which otherwise stands still, so that no status ages on a slow machine.
 	ahead atomic.Int64
 }
 
@@ -31,7 +31,9 @@ func newSite(t testing.TB) *site {
 	t.Cleanup(func() { testkit.Must(t, st.Close()) })
 	s := &site{TB: t, store: st, handler: newHandler(newSource(st))}
 	s.source.rest = func(time.Duration) time.Duration { return 0 }
-	s.source.now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
+	s.source.patience = time.Hour
+	began := time.Now().Round(0)
+	s.source.now = func() time.Time { return began.Add(time.Duration(s.ahead.Load())) }
 	return s
 }
 

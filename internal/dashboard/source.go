@@ -54,9 +54,10 @@ type reading struct {
 
 // source looks at the store for all viewers.
 type source struct {
-	store *store.Store
-	now   func() time.Time
-	rest  func(took time.Duration) time.Duration
+	store    *store.Store
+	now      func() time.Time
+	rest     func(took time.Duration) time.Duration
+	patience time.Duration
 
 	// turn guards the rest. Unlike a mutex, it can be given up waiting for.
 	turn     chan struct{}
@@ -72,13 +73,14 @@ type follower struct {
 	mirror  *store.Mirror
 	stop    context.CancelFunc
 	reports *store.ReportReader
-	// stamp is the leader's time of its last pass, and stampSeen our own when we first met it.
+	// stamp is the leader's time of its last pass, and stampSeen our own when we saw it change, if we did.
 	stamp, stampSeen time.Time
+	looked           bool
 }
 
 func newSource(st *store.Store) *source {
 	return &source{
-		store: st, now: time.Now, turn: make(chan struct{}, 1),
+		store: st, now: time.Now, patience: storePatience, turn: make(chan struct{}, 1),
 		rest: func(took time.Duration) time.Duration { return min(max(restFactor*took, leastRest), mostRest) },
 	}
 }
@@ -92,10 +94,10 @@ func (s *source) read(ctx context.Context) (reading, error) {
 	}
 	if began := time.Now(); !began.Before(s.nextLook) {
 		// Others wait for the same look, so it goes on if this viewer leaves.
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.patience)
 		defer cancel()
 		if s.err = s.look(limited); s.err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-			s.err = fmt.Errorf("it did not answer within %s; check that it runs and has a quorum", storePatience)
+			s.err = fmt.Errorf("it did not answer within %s; check that it runs and has a quorum", s.patience)
 		}
 		s.nextLook = time.Now().Add(s.rest(time.Since(began)))
 	}
@@ -134,10 +136,11 @@ func (s *source) look(ctx context.Context) (err error) {
 		return err
 	}
 	s.last.passedAt = s.follower.passedAt(published.PassedAt, in.now)
-	in.stale = in.report != nil && in.now.Sub(s.last.passedAt) > cmp.Or(in.report.Interval, defaultInterval)+passGrace
+	in.stale = in.report != nil && in.now.Sub(s.last.passedAt).Abs() > cmp.Or(in.report.Interval, defaultInterval)+passGrace
 	if s.last.facts == nil || !in.sameAs(s.last.facts.inputs) {
-		s.last.facts = gather(in)
-		s.last.document = jsonDocument(s.last.facts.view())
+		// Both at once, so that a panic cannot leave an old document to stand for new facts.
+		found := gather(in)
+		s.last.facts, s.last.document = found, jsonDocument(found.view())
 	}
 	return nil
 }
@@ -153,12 +156,14 @@ func follow(ctx context.Context, s *store.Store) (*follower, error) {
 	return &follower{mirror: mirror, stop: stop, reports: s.NewReportReader()}, nil
 }
 
-// passedAt keeps a leader whose clock is ahead from looking fresh for that much longer.
+// passedAt keeps a leader whose clock is ahead from looking fresh for that much longer. A pass that was
+// there before the first look is of unknown age, so it keeps its stamp, which is stale if it lies far ahead.
 func (f *follower) passedAt(stamp, now time.Time) time.Time {
-	if !stamp.Equal(f.stamp) {
-		f.stamp, f.stampSeen = stamp, now
+	if f.looked && !stamp.Equal(f.stamp) {
+		f.stampSeen = now
 	}
-	if stamp.After(f.stampSeen) {
+	f.stamp, f.looked = stamp, true
+	if !f.stampSeen.IsZero() && stamp.After(f.stampSeen) {
 		return f.stampSeen
 	}
 	return stamp

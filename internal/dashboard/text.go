@@ -2,11 +2,11 @@ package dashboard
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/cli/logging"
+	"github.com/slipway-k8s/slipway/op/queue"
 )
 
 const (
@@ -16,20 +16,9 @@ const (
 	namesListed = 3
 )
 
-// commandOutput finds where op/queue quotes what one of the operator's commands printed, which may be anything.
-var commandOutput = regexp.MustCompile(`(?s) \(it says: .*|(check(?: still)? says|(?:check|command) printed): .*`)
-
 // shown makes a message fit for the page. Passwords are hidden before the cut, which could make them unrecognisable.
 func shown(text string) string {
-	if strings.Contains(text, " says: ") || strings.Contains(text, " printed: ") {
-		text = commandOutput.ReplaceAllStringFunc(text, func(quote string) string {
-			if lead := commandOutput.FindStringSubmatch(quote)[1]; lead != "" {
-				return lead + ": (hidden)"
-			}
-			return ""
-		})
-	}
-	if len(text) <= longestText {
+	if text = queue.WithoutOutput(text); len(text) <= longestText {
 		return text
 	}
 	text = logging.HidePasswords(text)

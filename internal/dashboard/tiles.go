@@ -61,6 +61,9 @@ func etcdTile(e etcdView) tile {
 
 func (f *facts) planTile(p planView) tile {
 	t := tile{Title: "Plan", Tone: toneOK, Value: "Converged", Note: "nothing to do", Section: sectionPlan}
+	if p.Behind {
+		t.Tone, t.Value, t.Note = toneBusy, "Unknown", "a change is being read"
+	}
 	if len(p.Counts) > 0 {
 		t.Note = number(p.Counts[0].Count) + " " + lower(p.Counts[0].Label)
 	}

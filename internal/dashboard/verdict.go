@@ -55,6 +55,9 @@ func (f *facts) beingBuilt() bool {
 	return f.condition(slipway.ConditionAvailable).Reason == "NotBuilt"
 }
 
+// behind means that the status is of an earlier cluster file.
+func (f *facts) behind() bool { return f.status.ObservedGeneration < f.state.Generation }
+
 func (f *facts) verdict(v *view) verdict {
 	findings := f.findings(v)
 	slices.SortStableFunc(findings, func(a, b finding) int { return byUrgency(a.Tone, b.Tone) })
@@ -76,7 +79,7 @@ func (f *facts) judge(worst tone) (state badge, detail string) {
 	case f.report == nil:
 		return badge{toneUnknown, "No status yet"}, f.leader + " leads, but has not reported. If this lasts, read its log."
 	case f.stale:
-		return badge{toneUnknown, "The status is stale"}, f.leader + " leads, but its next pass is overdue. What follows is the last that it reported. Read its log, and check its clock."
+		return badge{toneUnknown, "The status is stale"}, f.leader + " leads, but its next pass is overdue, or its clock is wrong. What follows is the last that it reported. Read its log, and check its clock."
 	case !f.observed:
 		return badge{toneBad, "The controller cannot work on this cluster"}, f.status.TaskSummary
 	case available.Reason == "Unmanaged":
@@ -91,7 +94,7 @@ func (f *facts) judge(worst tone) (state badge, detail string) {
 		return badge{toneBad, "The cluster needs attention"}, "It is available: " + available.Message + "."
 	case worst == toneWarn || worst == toneUnknown:
 		return badge{toneWarn, "Available, with warnings"}, available.Message + "."
-	case f.status.ObservedGeneration < f.state.Generation:
+	case f.behind():
 		return badge{toneBusy, "A change is being read"}, fmt.Sprintf("The status is still that of generation %d.", f.status.ObservedGeneration)
 	case worst == toneBusy || !f.status.Converged || f.condition(slipway.ConditionProgressing).Status == slipway.ConditionTrue:
 		return badge{toneBusy, "Changes are under way"}, available.Message + ". Now: " + f.status.TaskSummary + "."

@@ -88,6 +88,13 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsNotYetReadIsNotConverged(t *testing.T) {
+	v := viewOf(func(s scene) { s.state.Generation++ })
+	if plan := v.Tiles[2]; plan.Title != "Plan" || plan.Value != "Unknown" || plan.Tone == toneOK || !v.Plan.Behind {
+		t.Errorf("%+v, %+v", plan, v.Plan)
+	}
+}
+
 func TestARestartOnPurposeIsNoFailure(t *testing.T) {
 	v := viewOf(func(s scene) {
 		kubelet := &s.upgrade(4, 1).node("w2").Services[0]

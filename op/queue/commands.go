@@ -40,9 +40,7 @@ func (t tries) longest() time.Duration {
 func (t tries) run(ctx context.Context, w plan.World, unchanged state.Swap, needless func() bool) (failure, err error) {
 	for try := 0; ; try++ {
 		result, failure := w.Commands.Run(ctx, t.Command)
-		if result.Output != "" {
-			w.Note(t.Argv[0] + " printed: " + result.Output)
-		}
+		noteOutput(w.Note, t.Command, result)
 		if failure == nil || ctx.Err() != nil {
 			return nil, ctx.Err()
 		}

@@ -41,10 +41,7 @@ func (r *reboot) awaitReturn() {
 		r.Until, r.WaitsFor = again, "its reboot command to take effect; if that was cut off, it runs again at "+clockTime(again)
 		return
 	case len(r.settings.BootCheckCommand) > 0:
-		r.WaitsFor = "boot_check_command to print true"
-		if verdict := r.view.Seen.Verdicts[bootCheckKey(e)]; verdict.Output != "" {
-			r.WaitsFor += " (it says: " + verdict.Output + ")"
-		}
+		r.WaitsFor = "boot_check_command to print true" + aside(r.view.Seen.Verdicts[bootCheckKey(e)])
 	default:
 		r.WaitsFor = "it to answer with a new boot ID"
 	}
@@ -68,7 +65,7 @@ func (r *reboot) bootEvidence() string {
 	case len(r.settings.BootCheckCommand) > 0:
 		// Where the command may never have run, a check that merely finds the node up proves nothing.
 		if verdict := r.view.Seen.Verdicts[bootCheckKey(e)]; verdict.Passed && (e.Stage != slipway.StageStarted || !r.sameBoot()) {
-			return "boot_check_command printed: " + verdict.Output
+			return bootCheckPrinted.quote(verdict)
 		}
 	case report == nil:
 	case e.BootID != "" && report.Host.BootID != e.BootID:

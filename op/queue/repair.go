@@ -207,14 +207,11 @@ func (r *repair) watch() {
 	}
 	switch {
 	case r.verdict.Began.IsZero() || r.verdict.Began.Before(r.Until):
-		r.WaitsFor = "its health check to pass, until " + clockTime(r.Until)
-		if r.verdict.Output != "" {
-			r.WaitsFor += " (it says: " + r.verdict.Output + ")"
-		}
+		r.WaitsFor = "its health check to pass, until " + clockTime(r.Until) + aside(r.verdict)
 	case e.Step+1 == len(r.procedure.RepairSteps):
-		r.fail(fmt.Sprintf("after its last step the health check still says: %s", cmp.Or(r.verdict.Output, "nothing")))
+		r.fail("after its last step " + checkStillSays.quote(r.verdict))
 	default:
-		r.Name, r.Summary, r.Reason = "repair-next-step", "go on to the next step for "+r.name(), "the health check says: "+cmp.Or(r.verdict.Output, "nothing")
+		r.Name, r.Summary, r.Reason = "repair-next-step", "go on to the next step for "+r.name(), checkSays.quote(r.verdict)
 		r.Steps = []plan.Step{r.moveStep("record-step", func(e *slipway.RepairEntry) { e.Step, e.StepStatus = e.Step+1, slipway.StepWaiting })}
 	}
 }
@@ -229,7 +226,7 @@ func (r *repair) fail(why string) {
 }
 
 func (r *repair) succeed() {
-	r.Name, r.Summary, r.Reason = "repair-finish", "finish the repair of "+r.name(), "the health check printed: "+r.verdict.Output
+	r.Name, r.Summary, r.Reason = "repair-finish", "finish the repair of "+r.name(), checkPrinted.quote(r.verdict)
 	success := tries{Command: withArguments(r.procedure.SuccessCommand, seconds(r.procedure.SuccessCommandTimeout, defaultRepairTimeout), r.Address)}
 	r.Steps = []plan.Step{swapStep("check-entry", r.entry.Stays()), {Name: "finish", OwnDeadline: true, Run: func(ctx context.Context, w plan.World) (err error) {
 		var failure error

@@ -11,11 +11,13 @@ let node;
 let trouble = "";
 let warning = "";
 let asked = 0;
+let answered = 0;
 let afterwards;
 
 export function openDetail(gridRow, onClose) {
   node = gridRow;
   trouble = "";
+  answered = asked; // Those still on their way are about another node.
   afterwards = onClose;
   render();
   dialog.showModal();
@@ -38,7 +40,9 @@ export async function refreshDetail() {
   if (!node) return;
   const turn = ++asked;
   const { status, body } = await ask(`api/node?address=${encodeURIComponent(node.address)}`);
-  if (turn !== asked || !node) return;
+  // A slow answer counts even if a later request is out, or on a slow line none ever would.
+  if (turn <= answered || !node) return;
+  answered = turn;
   if (status === 200) node = body;
   else node = { name: node.name, address: node.address, controlPlane: node.controlPlane, tone: "unknown", label: "Unknown" };
   trouble = { 200: "", 404: "This node is no longer in the cluster." }[status] ?? "Its details cannot be read now.";
@@ -68,5 +72,5 @@ dialog.addEventListener("click", ({ target }) => {
 dialog.addEventListener("close", () => {
   if (dialog.open) return; // The event is late, and another node has been opened.
   closeDetail();
-  afterwards?.();
+  if (document.activeElement === document.body) afterwards?.(); // Otherwise the focus is back, or has moved on.
 });

@@ -74,7 +74,8 @@ function show() {
   byId("notice").hidden = board;
   byId("session").hidden = Boolean(refusal);
   byId("outdated").hidden = !old;
-  update(byId("outdated"), old && [icon("warn"), h("p", h("strong", `${verdict.label}.`), " What you see is from ", moment(fault ? heardAt : passedAt), ".")]);
+  const from = fault && !view?.stale ? heardAt : passedAt;
+  update(byId("outdated"), old && [icon("warn"), h("p", h("strong", `${verdict.label}.`), " What you see is from ", from ? moment(from) : "an unknown time", ".")]);
   warnDetail(old ? `${verdict.label}. This may no longer be true.` : "");
   update(byId("cluster"), board ? [view.cluster || "Cluster", " ", h("span.quiet", `generation ${view.generation}`)] : "Dashboard");
   update(byId("announcer"), verdict.label);

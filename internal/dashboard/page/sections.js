@@ -47,9 +47,9 @@ function list(id, items, render) {
 
 const remark = (text) => h("p.remark", prose(text));
 
-function plan({ plan: { counts = [], items = [], omitted }, observed }) {
+function plan({ plan: { counts = [], items = [], omitted, behind }, observed }) {
   const aside = counts.map(({ tone, label, count: n }) => badge({ tone, label: `${number(n)} ${label.toLowerCase()}` }));
-  card("plan", "Plan", items.length ? aside : h("span.quiet", observed ? "Nothing to do: the cluster is as its file says" : "Unknown"),
+  card("plan", "Plan", items.length ? aside : h("span.quiet", observed && !behind ? "Nothing to do: the cluster is as its file says" : "Unknown"),
     list("plan", items, planItem),
     omitted && remark(`And ${number(omitted)} more. \`ckecli plan\` lists them.`));
 }
