@@ -12,10 +12,15 @@ prefix=${prefix%/}
 root=${DESTDIR:-}$prefix
 [ "$(uname -s)" = Linux ] || fail "the daemon needs Linux; for ckecli alone, run: go install ./cmd/ckecli"
 
-nearest=$root/bin
-until [ -e "$nearest" ]; do nearest=$(dirname "$nearest"); done
+if [ -z "${DESTDIR:-}" ] && { dpkg-query -S "$root/bin/cke" || rpm -qf "$root/bin/cke"; } >/dev/null 2>&1; then
+	fail "$root/bin/cke belongs to a package; remove that with apt or dnf, or give another PREFIX"
+fi
+
 sudo=
-[ -w "$nearest" ] || sudo=sudo
+for nearest in "$root/bin" "$root/lib" "$root/share"; do
+	until [ -e "$nearest" ]; do nearest=$(dirname "$nearest"); done
+	[ -w "$nearest" ] || sudo=sudo
+done
 
 # The packages' scripts look after the units, if this machine's systemd reads them from here.
 tell_systemd() {
@@ -25,12 +30,14 @@ tell_systemd() {
 }
 
 if [ "$1" = uninstall ]; then
+	# CKE's programs and units have the same names. This folder goes last, so that a removal can be run again.
+	[ -d "$root/lib/slipway" ] || fail "Slipway is not installed in $root/; give the PREFIX and DESTDIR that it was installed with"
 	tell_systemd pre-remove
-	(cd "$root/" && $sudo rm -rf bin/cke bin/ckecli bin/cke-localproxy bin/cke-node lib/slipway share/slipway share/doc/slipway \
+	(cd "$root/" && $sudo rm -rf bin/cke bin/ckecli bin/cke-localproxy bin/cke-node share/slipway share/doc/slipway \
 		lib/systemd/system/cke.service lib/systemd/system/cke@.service lib/systemd/system/cke-localproxy.service \
 		share/man/man1/ckecli.1.gz share/man/man1/ckecli-*.1.gz share/man/man8/cke.8.gz share/man/man8/cke-localproxy.8.gz \
-		share/bash-completion/completions/ckecli share/zsh/site-functions/_ckecli share/fish/vendor_completions.d/ckecli.fish) ||
-		fail "cannot remove Slipway from $root/; give the PREFIX and DESTDIR that it was installed with"
+		share/bash-completion/completions/ckecli share/zsh/site-functions/_ckecli share/fish/vendor_completions.d/ckecli.fish)
+	$sudo rm -rf "$root/lib/slipway"
 	tell_systemd post-remove
 	say "removed Slipway from $root/"
 	exit
@@ -40,8 +47,6 @@ prepare
 compile_agents
 stage_linux "$(go env GOARCH)" "$work/tree"
 stage_units "$prefix" "$work/tree"
-# A program that runs cannot be written to, only replaced. Folders that exist keep their owner and mode.
-$sudo mkdir -p "$root/"
-$sudo cp -RP --remove-destination "$work/tree/." "$root/"
+$sudo sh packaging/place.sh "$work/tree" "$root"
 tell_systemd post-install
 say "installed Slipway $version in $root/"
