@@ -101,7 +101,13 @@ func (a *app) rootCommand() *cobra.Command {
   ckecli kubernetes issue > kubeconfig
   ckecli status`,
 		Version: version.Version, SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return a.openLog(c.Flags().Changed("loglevel")) },
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error {
+			// A script's unset variable must not lead to another cluster.
+			if c.Flags().Changed("instance") && a.instance == "" {
+				return errors.New("--instance is empty: name an instance, or leave the flag out for the cluster of cke.service")
+			}
+			return a.openLog(c.Flags().Changed("loglevel"))
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.configPath, "config", "", "the `file` that says where the store is (default $CKE_CONFIG, or "+config.DefaultPath+" if it exists)")

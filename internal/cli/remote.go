@@ -109,7 +109,7 @@ func (misplacedHost) Set(string) error {
 }
 
 func passedEnvironment(c *cobra.Command) (env []string) {
-	names := []string{"TERM", "NO_COLOR"}
+	names := []string{"TERM", "NO_COLOR", "CKE_INSTANCE"}
 	if c.CommandPath() == vaultInitPath {
 		names = append(names, "VAULT_ADDR", "VAULT_TOKEN", "VAULT_NAMESPACE")
 	}

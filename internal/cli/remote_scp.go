@@ -22,7 +22,11 @@ func (a *app) scpThrough(url string) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		flags, err := json.Marshal([]string{"--host", url, "--config=" + a.configPath, "--state-dir=" + a.stateDir, "--instance=" + a.instance})
+		toStore := []string{"--host", url, "--config=" + a.configPath, "--state-dir=" + a.stateDir}
+		if a.instance != "" {
+			toStore = append(toStore, "--instance="+a.instance)
+		}
+		flags, err := json.Marshal(toStore)
 		if err != nil {
 			return err
 		}
