@@ -49,7 +49,10 @@ func (p *Proxy) awaitRelease() {
 	held := p.held
 	p.mu.Unlock()
 	if held != nil {
-		<-held
+		select {
+		case <-held:
+		case <-p.ctx.Done(): // The sessions are being closed.
+		}
 	}
 }
 
@@ -64,7 +67,7 @@ func (s *session) send(awaitRelease func()) error {
 	}
 }
 
-// interrupt stops send at its next read. What it has read already is still written.
+// interrupt stops send at its next read. What a read that has begun brings is still written.
 func (s *session) interrupt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

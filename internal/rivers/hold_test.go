@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,18 +40,23 @@ func joined(t *testing.T) (f *fixture, client *net.TCPConn, server net.Conn) {
 func TestHoldKeepsRequestsBackAndLetsAnswersPass(t *testing.T) {
 	f, client, server := joined(t)
 	f.Hold(time.Hour)
-	_, err := client.Write([]byte("q"))
-	testkit.Must(t, err)
-	_, err = server.Write([]byte("a"))
-	testkit.Must(t, err)
 	got := make([]byte, 1)
+	passes := func() bool {
+		_, err := client.Write([]byte("q"))
+		testkit.Must(t, err)
+		testkit.Must(t, server.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
+		_, err = server.Read(got)
+		return !os.IsTimeout(err)
+	}
+	// The hold may have come just after a read had begun, but no second one begins.
+	if first := passes(); first && passes() {
+		t.Fatal("during the hold the upstream got two requests")
+	}
+	_, err := server.Write([]byte("a"))
+	testkit.Must(t, err)
 	_, err = client.Read(got)
 	testkit.Must(t, err)
 
-	testkit.Must(t, server.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
-	if n, err := server.Read(got); !os.IsTimeout(err) {
-		t.Fatalf("during the hold the upstream read %d bytes, with the error %v", n, err)
-	}
 	f.Release()
 	testkit.Must(t, server.SetReadDeadline(time.Now().Add(time.Minute)))
 	if _, err := server.Read(got); err != nil || got[0] != 'q' {
@@ -73,4 +79,17 @@ func TestHoldsEndByThemselvesAndLoseNothing(t *testing.T) {
 	if got, err := io.ReadAll(server); err != nil || !bytes.Equal(got, sent) {
 		t.Fatalf("the upstream got %d of %d bytes, or other ones, with the error %v", len(got), len(sent), err)
 	}
+}
+
+func TestAHoldDoesNotOutlastTheProxy(t *testing.T) {
+	f, _, _ := joined(t)
+	f.Hold(time.Hour)
+	f.cancel()
+	var ended atomic.Bool
+	go func() {
+		f.awaitRelease()
+		ended.Store(true)
+	}()
+	defer f.Release()
+	testkit.Eventually(t, "the end of the wait", ended.Load)
 }
