@@ -70,7 +70,7 @@ func TestSupport(t *testing.T) {
 		planted.addKeys(s, "a key on "+host, keys)
 		spilt += keys + "\n"
 	}
-	s.spill("cp1", "kubelet", spilt+base64.StdEncoding.EncodeToString([]byte(spilt))+"\n")
+	s.spill("cp1", "kubelet", spilt+base64.StdEncoding.EncodeToString([]byte(spilt))+"\nthat was all\n")
 	part("the search finds each secret in the raw journals", func(s *scenario) {
 		raw := s.run("ckecli", "logs", "cp1", "kubelet", "-n", "all") + s.run("ckecli", "logs", "cp1", "kcm", "-n", "all")
 		for _, c := range planted {
@@ -150,7 +150,7 @@ func (s *scenario) spill(host, service, text string) {
 	cmd := s.lab.Exec(s.Context(), host, "sh", "-ec", `
 		for procs in $(find /sys/fs/cgroup -path "*/system.slice/cke-$0.service/cgroup.procs"); do echo $$ > "$procs"; done
 		exec systemd-cat sh -c 'cat; for try in $(seq 300); do
-			journalctl -a -o cat -n 200 -u "cke-$0" | grep -qF -e "$1" && exit; sleep 0.1; done; exit 1' "$0" "$1"`,
+			journalctl -a -o cat -u "cke-$0" | grep -qF -e "$1" && exit; sleep 0.1; done; exit 1' "$0" "$1"`,
 		service, last[max(len(last)-40, 0):])
 	cmd.Stdin = strings.NewReader(text)
 	_, err := output(cmd)
