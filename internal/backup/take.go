@@ -9,13 +9,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/slipway-k8s/slipway/internal/filelock"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/storefile"
 	"github.com/slipway-k8s/slipway/internal/version"
-	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
 // TimeLimit ends a backup whose place has stalled. What is older and still unfinished has been abandoned.
@@ -119,16 +117,9 @@ func claimWorkDir(ctx context.Context, path string) (release func(), err error) 
 	if err != nil {
 		return nil, err
 	}
-	for {
-		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
-			break
-		}
-		if err = wait.Sleep(ctx, 200*time.Millisecond); err != nil {
-			break
-		}
-	}
+	lock, err := filelock.Await(ctx, dir, nil)
 	if err != nil {
-		return nil, errors.Join(err, dir.Close())
+		return nil, err
 	}
 	empty := func() {
 		entries, _ := os.ReadDir(path) // What stays is overwritten, or gives an error then.
@@ -139,6 +130,6 @@ func claimWorkDir(ctx context.Context, path string) (release func(), err error) 
 	empty()
 	return func() {
 		empty()
-		_ = dir.Close()
+		lock.Release()
 	}, nil
 }

@@ -3,22 +3,18 @@ package bundle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"github.com/slipway-k8s/slipway/internal/artifact"
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
-	"github.com/slipway-k8s/slipway/internal/wait"
+	"github.com/slipway-k8s/slipway/internal/filelock"
 )
 
 const (
 	idLength = 12
 	// workName is the folder of a bundle that is coming or going. Whoever holds the lock owns it.
-	workName  = ".unfinished"
-	lockPause = 100 * time.Millisecond
+	workName = ".unfinished"
 )
 
 // A Shelf is the imported bundles of an artifact cache. Processes may share it, and readers take no lock.
@@ -83,34 +79,14 @@ func (s Shelf) lock(ctx context.Context) (work string, unlock func(), err error)
 	if err != nil {
 		return "", nil, err
 	}
-	unlock = func() {
-		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN) // Closing is not enough while a forked child shares it.
-		_ = dir.Close()
-	}
-	work = filepath.Join(path, workName)
-	if err = s.awaitLock(ctx, dir); err == nil {
-		err = os.RemoveAll(work)
-	}
+	lock, err := filelock.Await(ctx, dir, s.Waiting)
 	if err != nil {
-		unlock()
 		return "", nil, err
 	}
-	return work, unlock, nil
-}
-
-// awaitLock polls, because a blocking flock cannot be cancelled.
-func (s Shelf) awaitLock(ctx context.Context, dir *os.File) error {
-	for first := true; ; first = false {
-		switch err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
-		case err == nil:
-			return nil
-		case !errors.Is(err, syscall.EWOULDBLOCK):
-			return fmt.Errorf("lock %s: %w", dir.Name(), err)
-		case first && s.Waiting != nil:
-			s.Waiting()
-		}
-		if err := wait.Sleep(ctx, lockPause); err != nil {
-			return err
-		}
+	work = filepath.Join(path, workName)
+	if err := os.RemoveAll(work); err != nil {
+		lock.Release()
+		return "", nil, err
 	}
+	return work, lock.Release, nil
 }

@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -12,10 +13,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
+	"github.com/slipway-k8s/slipway/internal/filelock"
 )
 
 const (
@@ -104,11 +105,9 @@ func isHeld(path string) bool {
 	if err != nil {
 		return false
 	}
-	unlock, err := hold(file, syscall.LOCK_SH|syscall.LOCK_NB)
-	if err == nil {
-		unlock()
-	}
-	return errors.Is(err, syscall.EWOULDBLOCK)
+	lock, err := filelock.Try(file, filelock.Shared)
+	lock.Release()
+	return errors.Is(err, filelock.ErrHeld)
 }
 
 // announce puts up a notice, and takes down those of daemons that were killed.
@@ -137,12 +136,12 @@ func announce(dir string, self Daemon) (withdraw func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	unlock, err := hold(file, syscall.LOCK_EX)
+	lock, err := filelock.Await(context.Background(), file, nil) // A reader may be trying it.
 	if err != nil {
 		return nil, err
 	}
 	return func() {
 		_ = os.Remove(path)
-		unlock()
+		lock.Release()
 	}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -12,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/slipway-k8s/slipway/internal/config"
+	"github.com/slipway-k8s/slipway/internal/filelock"
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
@@ -125,7 +125,7 @@ func (l *Leadership) lockOutOthers(ctx context.Context, wait bool) (err error) {
 	s := l.store
 	if wait {
 		l.campaignLock, err = awaitLock(ctx, s.host.path(campaignLockName))
-	} else if l.campaignLock, err = tryLock(s.host.path(campaignLockName), syscall.LOCK_EX); errors.Is(err, errLocked) {
+	} else if l.campaignLock, err = tryLock(s.host.path(campaignLockName), filelock.Exclusive); errors.Is(err, filelock.ErrHeld) {
 		return ErrNotLeader
 	}
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
+	"github.com/slipway-k8s/slipway/internal/filelock"
 	"github.com/slipway-k8s/slipway/internal/wait"
 )
 
@@ -95,7 +95,7 @@ func (h *host) dial(ctx context.Context, _ string) (net.Conn, error) {
 			h.failure.Store(nil)
 			return conn, nil
 		}
-		if errors.Is(err, errLocked) {
+		if errors.Is(err, filelock.ErrHeld) {
 			if wait.Sleep(ctx, retryPause) == nil {
 				continue
 			}
@@ -120,7 +120,7 @@ func (h *host) dialOrServe(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	h.stopServing() // If we do serve, the socket has been removed from under us.
-	lock, err := tryLock(h.path(serverLockName), syscall.LOCK_EX)
+	lock, err := tryLock(h.path(serverLockName), filelock.Exclusive)
 	if err != nil {
 		return nil, err
 	}
@@ -143,11 +143,11 @@ func (h *host) silenceCause() error {
 
 // hasLeader reports whether a living process leads.
 func (h *host) hasLeader() (bool, error) {
-	lock, err := tryLock(h.path(leaderLockName), syscall.LOCK_SH)
-	if errors.Is(err, errLocked) {
+	lock, err := tryLock(h.path(leaderLockName), filelock.Shared)
+	if errors.Is(err, filelock.ErrHeld) {
 		return true, nil
 	}
-	lock.unlock()
+	lock.Release()
 	return false, err
 }
 

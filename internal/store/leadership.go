@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
+	"github.com/slipway-k8s/slipway/internal/filelock"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
@@ -26,7 +27,7 @@ type Leadership struct {
 	token  agentapi.Token
 	mirror *Mirror
 	// The locks are nil on an external etcd.
-	campaignLock, leaderLock *fileLock
+	campaignLock, leaderLock *filelock.Lock
 
 	life     context.Context
 	end      context.CancelFunc
@@ -52,8 +53,8 @@ func (l *Leadership) Resign() {
 		if l.lease != clientv3.NoLease {
 			l.store.release(l.lease)
 		}
-		l.leaderLock.unlock()
-		l.campaignLock.unlock()
+		l.leaderLock.Release()
+		l.campaignLock.Release()
 		l.store.mu.Lock()
 		defer l.store.mu.Unlock()
 		delete(l.store.leaders, l)

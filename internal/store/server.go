@@ -18,6 +18,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
+
+	"github.com/slipway-k8s/slipway/internal/filelock"
 )
 
 // keptRevisions is how much of etcd's history survives a compaction.
@@ -26,14 +28,14 @@ const keptRevisions = 1000
 // server is the embedded etcd. It has a gRPC server of ours in place of etcd's listeners,
 // because those wait for seconds on open watches when they close.
 type server struct {
-	lock     *fileLock
+	lock     *filelock.Lock
 	etcd     *embed.Etcd
 	listener net.Listener
 	grpc     *grpc.Server
 }
 
 // startServer takes charge of lock, even if it fails.
-func startServer(ctx context.Context, dataDir, socket string, lock *fileLock) (*server, error) {
+func startServer(ctx context.Context, dataDir, socket string, lock *filelock.Lock) (*server, error) {
 	s := &server{lock: lock}
 	err := s.startEtcd(ctx, dataDir)
 	if err == nil {
@@ -129,5 +131,5 @@ func (s *server) stop() {
 	if s.etcd != nil {
 		s.etcd.Close()
 	}
-	s.lock.unlock()
+	s.lock.Release()
 }

@@ -8,10 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"github.com/slipway-k8s/slipway/internal/atomicfile"
+	"github.com/slipway-k8s/slipway/internal/filelock"
 )
 
 const checksumSuffix = ".sha256"
@@ -19,7 +18,7 @@ const checksumSuffix = ".sha256"
 // A workspace is scratch space for one version of one component, held by one run at a time.
 type workspace struct {
 	dir  string
-	lock *os.File
+	lock *filelock.Lock
 }
 
 // openWorkspace locks root and clears what killed runs left there. It calls
@@ -28,18 +27,19 @@ func openWorkspace(ctx context.Context, root string, waiting func()) (_ *workspa
 	if err := os.MkdirAll(filepath.Dir(root), 0o755); err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(root+".lock", os.O_CREATE|os.O_RDWR, 0o644)
+	file, err := os.OpenFile(root+".lock", os.O_CREATE|os.O_RDWR, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := filelock.Await(ctx, file, waiting)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			_ = lock.Close()
+			lock.Release()
 		}
 	}()
-	if err := acquire(ctx, lock, waiting); err != nil {
-		return nil, err
-	}
 	// A killed run's compiler may still be writing, so this is best effort and the new folder has a new name.
 	_ = os.RemoveAll(root)
 	if err := os.MkdirAll(root, 0o755); err != nil {
@@ -53,29 +53,9 @@ func openWorkspace(ctx context.Context, root string, waiting func()) (_ *workspa
 	return w, os.Mkdir(w.output(), 0o755)
 }
 
-func acquire(ctx context.Context, lock *os.File, waiting func()) error {
-	for first := true; ; first = false {
-		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return fmt.Errorf("lock %s: %w", lock.Name(), err)
-		}
-		if first {
-			waiting()
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(200 * time.Millisecond):
-		}
-	}
-}
-
 func (w *workspace) close() {
 	_ = os.RemoveAll(filepath.Dir(w.dir))
-	_ = w.lock.Close()
+	w.lock.Release()
 }
 
 // output is the folder that finished programs go to.
