@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"net/http"
 
 	"github.com/slipway-k8s/slipway/internal/serving"
@@ -26,13 +25,13 @@ func (a API) Handler() http.Handler {
 		case r.URL.Path == "/metrics":
 			metrics.ServeHTTP(w, r)
 		case get && r.URL.Path == "/version":
-			replyJSON(w, http.StatusOK, versionReply{version.Version})
+			serving.ReplyJSON(w, http.StatusOK, versionReply{version.Version})
 		case get && r.URL.Path == "/health":
 			if a.Monitor.Stuck() || a.Store.Health(r.Context()) != nil {
-				replyJSON(w, http.StatusInternalServerError, healthReply{"unhealthy"})
+				serving.ReplyJSON(w, http.StatusInternalServerError, healthReply{"unhealthy"})
 				return
 			}
-			replyJSON(w, http.StatusOK, healthReply{"healthy"})
+			serving.ReplyJSON(w, http.StatusOK, healthReply{"healthy"})
 		default:
 			serving.ReplyError(w, r, http.StatusNotFound, "requested resource is not found")
 		}
@@ -45,10 +44,4 @@ type versionReply struct {
 
 type healthReply struct {
 	Health string `json:"health"`
-}
-
-func replyJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }

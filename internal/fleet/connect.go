@@ -51,18 +51,12 @@ func (f *Fleet) connectSSH(ctx context.Context, dialer *ssh.Dialer, target ssh.T
 // An AgentFinder returns cke-node for an architecture.
 type AgentFinder func(ctx context.Context, arch string) (artifact.Agent, error)
 
-func (find AgentFinder) file(ctx context.Context, arch string) (artifact.File, error) {
-	if find == nil {
-		found, err := artifact.NodeAgent(arch)
-		return found.File, err
-	}
-	found, err := find(ctx, arch)
-	return found.File, err
-}
-
 // openAgent takes over conn, and closes it if it fails.
 func openAgent(ctx context.Context, conn *ssh.Conn, find AgentFinder, caller agentapi.Caller, address string, onReport func()) (sshAgent, error) {
-	program := func(arch string) (artifact.File, error) { return find.file(ctx, arch) }
+	program := func(arch string) (artifact.File, error) {
+		found, err := find(ctx, arch)
+		return found.File, err
+	}
 	stream, err := conn.StartAgent(ctx, ssh.Launch{ClusterID: caller.ClusterID, Program: program})
 	if err != nil {
 		return sshAgent{}, err

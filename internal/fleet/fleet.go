@@ -34,7 +34,7 @@ type Options struct {
 	// Passphrases, if set, unlocks key files.
 	Passphrases *ssh.Passphrases
 	Artifacts   *artifact.Cache
-	// Agent finds cke-node. By default only an installed one is found.
+	// Agent is required.
 	Agent AgentFinder
 	// Wake, if set, is called when what Observe returns has changed. It must not block.
 	Wake func()

@@ -23,13 +23,18 @@ type requestIDKey struct{}
 // ReplyError answers with the JSON that every route gives for a failure.
 func ReplyError(w http.ResponseWriter, r *http.Request, status int, message string) {
 	id, _ := r.Context().Value(requestIDKey{}).(string)
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(struct { // It fails only if the client has gone.
+	ReplyJSON(w, status, struct {
 		Error     string `json:"error"`
 		RequestID string `json:"request_id"`
 		Status    int    `json:"status"`
 	}{message, id, status})
+}
+
+// ReplyJSON answers a request with body.
+func ReplyJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }
 
 // observe names each request and logs it, without the query, where a ticket travels.
