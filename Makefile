@@ -25,6 +25,8 @@ artifacts: build
 demo: build
 	artifacts=$$(bin/cke-lab artifacts) && $(SUDO) bin/cke-lab demo --artifacts "$$artifacts"
 
+# A cached finding names its file by an absolute path, so checkouts that share a cache get each other's, past any //nolint.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint:
 	go build ./...
 	golangci-lint run
