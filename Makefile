@@ -37,6 +37,7 @@ test: unit
 # By default a program built with -race sleeps a second as it exits, and the scripts run hundreds.
 unit:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m ./...
+	go test -run 'AtScale$$' $(sort $(dir $(shell grep -rlF --include='*_test.go' testkit.AtScale .)))
 
 # One package at a time, since each boots labs. RUN picks scenarios by name.
 mtest:

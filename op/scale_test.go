@@ -113,7 +113,7 @@ func TestOnlyWorkOnWorkersIsThrottled(t *testing.T) {
 }
 
 // Memory stands in for time here, since it does not depend on the machine's load.
-func TestPassGrowsLinearly(t *testing.T) {
+func TestPassGrowsLinearlyAtScale(t *testing.T) {
 	allocated := func(size int) float64 {
 		f := newFleet(t, size)
 		f.converge()
@@ -124,7 +124,7 @@ func TestPassGrowsLinearly(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return float64(after.TotalAlloc - before.TotalAlloc)
 	}
-	if ratio := allocated(1200) / allocated(400); ratio > 3.5 {
+	if ratio := allocated(testkit.AtScale(t, 1200)) / allocated(testkit.AtScale(t, 400)); ratio > 3.5 {
 		t.Errorf("three times the nodes cost %.1f times the memory", ratio)
 	}
 }

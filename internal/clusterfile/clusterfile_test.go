@@ -214,16 +214,17 @@ func TestExample(t *testing.T) {
 	}
 }
 
-func TestFiveThousandNodes(t *testing.T) {
+func TestSharedLabelsAtScale(t *testing.T) {
+	nodes := testkit.AtScale(t, 5000)
 	var text strings.Builder
 	text.WriteString(minimal + "  labels: &labels\n")
 	for i := range 20 {
 		fmt.Fprintf(&text, "    example.com/label-%d: value\n", i)
 	}
-	for i := 1; i < 5000; i++ {
+	for i := 1; i < nodes; i++ {
 		fmt.Fprintf(&text, "- {address: 198.18.%d.%d, hostname: n%d, user: ops, labels: *labels}\n", i/256, i%256, i)
 	}
-	if c := mustParse(t, text.String()); len(c.Nodes) != 5000 || len(c.Nodes[4999].Labels) != 20 {
+	if c := mustParse(t, text.String()); len(c.Nodes) != nodes || len(c.Nodes[nodes-1].Labels) != 20 {
 		t.Errorf("got %d nodes", len(c.Nodes))
 	}
 }

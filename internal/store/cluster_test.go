@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -115,7 +116,7 @@ func TestLargeClusterAndBoundedHistory(t *testing.T) {
 	if chunks, leases := count(ctx, s, clusterChunkPrefix), must(s.client.Leases(ctx)).Leases; chunks < 2 || len(leases) > 0 {
 		t.Errorf("%d chunks, %d leases", chunks, len(leases))
 	}
-	if !cmp.Equal(large.Nodes, must(s.ReadState(ctx)).Cluster.Nodes) {
+	if !reflect.DeepEqual(large.Nodes, must(s.ReadState(ctx)).Cluster.Nodes) {
 		t.Error("the nodes came back changed")
 	}
 	for i := range keptGenerations - 1 {

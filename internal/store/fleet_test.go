@@ -93,9 +93,9 @@ func withChange(r Report, node int) Report {
 	return r
 }
 
-func TestFleetFitsTheStore(t *testing.T) {
+func TestTheStoreAtScale(t *testing.T) {
 	ctx, s := testContext(t), open(t, external(t))
-	cluster := fleetFile(5000)
+	cluster := fleetFile(testkit.AtScale(t, 5000))
 	put(ctx, t, s, cluster)
 	l := must(s.Campaign(ctx, "one", longTTL))
 	var roster []state.Change

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-k8s/slipway"
@@ -199,7 +199,7 @@ func TestLargeReport(t *testing.T) {
 		}
 		testkit.Must(t, l.PublishStatus(ctx, slipway.ServerStatus{}, report))
 		receive(ctx, t, changed)
-		if !cmp.Equal(report, must(s.Report(ctx))) || count(ctx, s, reportChunkPrefix) < 2 {
+		if !reflect.DeepEqual(report, must(s.Report(ctx))) || count(ctx, s, reportChunkPrefix) < 2 {
 			t.Error("the report came back changed, or was not in chunks")
 		}
 
