@@ -145,11 +145,12 @@ func (s *scenario) awaitNoJournalctl(host string) {
 // spill adds text to a service's journal, from a process in its unit.
 func (s *scenario) spill(host, service, text string) {
 	s.Helper()
-	// journald looks a sender's unit up when the stream opens, so the sender stays until its last line is there.
+	// journald looks up the unit of whichever process wrote, and finds none once that has ended.
+	// So the shell itself writes, and stays until its last line is there.
 	last := text[strings.LastIndexByte(text[:len(text)-1], '\n')+1 : len(text)-1]
 	cmd := s.lab.Exec(s.Context(), host, "sh", "-ec", `
 		for procs in $(find /sys/fs/cgroup -path "*/system.slice/cke-$0.service/cgroup.procs"); do echo $$ > "$procs"; done
-		exec systemd-cat sh -c 'cat; for try in $(seq 300); do
+		exec systemd-cat sh -c 'printf "%s\n" "$(cat)"; for try in $(seq 300); do
 			journalctl -a -o cat -u "cke-$0" | grep -qF -e "$1" && exit; sleep 0.1; done; exit 1' "$0" "$1"`,
 		service, last[max(len(last)-40, 0):])
 	cmd.Stdin = strings.NewReader(text)
