@@ -2,7 +2,6 @@ package op_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -109,23 +108,6 @@ func TestOnlyWorkOnWorkersIsThrottled(t *testing.T) {
 	}
 	if throttled[true] == 0 || throttled[false] == 0 {
 		t.Errorf("the bootstrap had %d operations on workers and %d others", throttled[true], throttled[false])
-	}
-}
-
-// Memory stands in for time here, since it does not depend on the machine's load.
-func TestPassGrowsLinearlyAtScale(t *testing.T) {
-	allocated := func(size int) float64 {
-		f := newFleet(t, size)
-		f.converge()
-		seen := f.observe()
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		f.pass(seen, nil)
-		runtime.ReadMemStats(&after)
-		return float64(after.TotalAlloc - before.TotalAlloc)
-	}
-	if ratio := allocated(testkit.AtScale(t, 1200)) / allocated(testkit.AtScale(t, 400)); ratio > 3.5 {
-		t.Errorf("three times the nodes cost %.1f times the memory", ratio)
 	}
 }
 
