@@ -11,6 +11,7 @@ import (
 )
 
 // Memory stands in for time here, since it does not depend on the machine's load.
+// testkit.AtScale shrinks nothing in this file, but `make unit` finds the test by it.
 func TestPassGrowsLinearlyAtScale(t *testing.T) {
 	allocated := func(size int) float64 {
 		f := newFleet(t, size)
