@@ -27,13 +27,13 @@ type sniffer struct {
 	end      context.CancelFunc
 }
 
-func sniff(listener net.Listener, settings *tls.Config, patience time.Duration, log *slog.Logger) net.Listener {
+func sniff(listener net.Listener, room *lobby, settings *tls.Config, patience time.Duration, log *slog.Logger) net.Listener {
 	s := &sniffer{Listener: listener, tls: settings, patience: patience, sorted: make(chan net.Conn)}
 	s.life, s.end = context.WithCancel(context.Background())
 	go func() {
 		for s.life.Err() == nil {
 			if conn, err := listener.Accept(); err == nil {
-				go s.sort(conn)
+				go s.sort(room.admit(conn.(*net.TCPConn)))
 			} else if s.life.Err() == nil {
 				log.Warn("cannot accept a connection", "error", err)
 				_ = wait.Sleep(s.life, acceptPause)
@@ -43,7 +43,7 @@ func sniff(listener net.Listener, settings *tls.Config, patience time.Duration, 
 	return s
 }
 
-func (s *sniffer) sort(conn net.Conn) {
+func (s *sniffer) sort(conn *guest) {
 	defer context.AfterFunc(s.life, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	first := make([]byte, 1)
 	_ = conn.SetReadDeadline(time.Now().Add(s.patience)) // The HTTP server sets its own afterwards.
@@ -51,7 +51,7 @@ func (s *sniffer) sort(conn net.Conn) {
 		_ = conn.Close()
 		return
 	}
-	var sorted net.Conn = &peekedConn{TCPConn: conn.(*net.TCPConn), unread: first}
+	var sorted net.Conn = &peekedConn{guest: conn, unread: first}
 	if first[0] == tlsHandshake {
 		sorted = tls.Server(sorted, s.tls)
 	}
@@ -78,7 +78,7 @@ func (s *sniffer) Close() error {
 
 // peekedConn gives back what was read from it. It keeps CloseWrite, by which a refusal reaches a client that is still sending.
 type peekedConn struct {
-	*net.TCPConn
+	*guest
 	unread []byte
 }
 

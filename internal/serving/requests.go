@@ -57,6 +57,9 @@ func limit(settings config.Serving, next http.Handler) http.Handler {
 			ReplyError(w, r, http.StatusTooManyRequests, "too many requests are in flight; try again")
 			return
 		}
+		conn := guestOf(r.Context())
+		conn.sit()
+		defer conn.wait()
 		var writeBy time.Time
 		if settings.RequestTimeout != config.NoLimit {
 			ctx, cancel := context.WithTimeout(r.Context(), settings.RequestTimeout)

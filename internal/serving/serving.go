@@ -6,6 +6,7 @@
 package serving
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -46,7 +47,8 @@ type Options struct {
 	NameRequest func(*http.Request) string
 	Log         *slog.Logger
 
-	now func() time.Time
+	now         func() time.Time
+	mostWaiting int
 }
 
 // Server holds its ports from Listen until Serve returns.
@@ -64,7 +66,7 @@ func Listen(o Options) (*Server, error) {
 	if o.now == nil {
 		o.now = time.Now
 	}
-	o.Serving = o.WithDefaults()
+	o.Serving, o.mostWaiting = o.WithDefaults(), cmp.Or(o.mostWaiting, mostWaiting)
 	s := &Server{options: o, withdraw: func() {}}
 	if err := s.bind(); err != nil {
 		return nil, err
@@ -153,6 +155,7 @@ func (s *Server) Serve(ctx context.Context) {
 	metrics, dashboard := limit(o.Serving, o.Open), limit(o.Serving, s.guard)
 	routes := func(withDashboard bool) http.Handler {
 		return observe(o, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			guestOf(r.Context()).wait() // Its wait starts anew with each request.
 			switch {
 			case r.URL.Path == "/metrics":
 				metrics.ServeHTTP(w, r)
@@ -176,11 +179,12 @@ func (s *Server) Serve(ctx context.Context) {
 func (s *Server) serveOn(ctx context.Context, listener net.Listener, routes http.Handler) {
 	o := s.options
 	web := &http.Server{
-		Handler: routes, BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: errorLog(o.Log),
+		Handler: routes, BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: withGuest, ErrorLog: errorLog(o.Log),
 		ReadTimeout: o.HeaderTimeout, WriteTimeout: openWriteLimit, IdleTimeout: o.IdleTimeout, MaxHeaderBytes: maxHeaderBytes,
 	}
+	listener = sniff(listener, &lobby{most: o.mostWaiting}, s.tls, o.HeaderTimeout, o.Log)
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = web.Serve(sniff(listener, s.tls, o.HeaderTimeout, o.Log)) }) // It ends only when it is shut down.
+	serving.Go(func() { _ = web.Serve(listener) }) // It ends only when it is shut down.
 	<-ctx.Done()
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()

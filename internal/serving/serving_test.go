@@ -4,10 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -173,19 +172,9 @@ func TestSlowAndIdleConnectionsAreClosed(t *testing.T) {
 	t.Parallel()
 	const short, long = 50 * time.Millisecond, time.Hour
 	slow, idle := start(t, config.Serving{HeaderTimeout: short, IdleTimeout: long}), start(t, config.Serving{HeaderTimeout: long, IdleTimeout: short})
-	dial := func(s *site, sent string) net.Conn {
-		conn, err := net.Dial("tcp", s.Address().String())
-		testkit.Must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		_, err = io.WriteString(conn, sent)
-		testkit.Must(t, errors.Join(err, conn.SetDeadline(time.Now().Add(5*time.Second))))
-		return conn
-	}
-	dial(idle, "") // It must not keep the next one waiting.
+	idle.connect("") // It must not keep the next one waiting.
 	for sent, s := range map[string]*site{"": slow, "\x16": slow, "GET /health HTTP/1.1\r\n": slow, "GET /health HTTP/1.1\r\nHost: a\r\n\r\n": idle} {
-		if _, err := io.ReadAll(dial(s, sent)); errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Errorf("the connection stays open after %q", sent)
-		}
+		s.connect(sent).wantClosed("quiet after " + strconv.Quote(sent))
 	}
 }
 

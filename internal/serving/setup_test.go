@@ -118,9 +118,9 @@ func startIn(t *testing.T, stateDir string, settings config.Serving) *site {
 	return s
 }
 
-func tryStart(t *testing.T, stateDir string, settings config.Serving) (s *site, err error) {
+func tryStart(t *testing.T, stateDir string, settings config.Serving, edits ...func(*Options)) (s *site, err error) {
 	s = &site{T: t, cluster: &fakeCluster{ca: newAuthority(t), users: []string{"ann", "bob"}, viewers: []string{"ann"}}}
-	s.Server, err = Listen(Options{
+	options := Options{
 		Serving: settings, Address: "127.0.0.1:0", StateDir: stateDir, Cluster: s.cluster, now: s.now,
 		NameRequest: func(*http.Request) string { return "id" },
 		Log:         slog.New(slog.NewTextHandler(s, &slog.HandlerOptions{Level: slog.LevelDebug})),
@@ -134,8 +134,11 @@ func tryStart(t *testing.T, stateDir string, settings config.Serving) (s *site, 
 				<-r.Context().Done()
 			}
 		}),
-	})
-	if err != nil {
+	}
+	for _, edit := range edits {
+		edit(&options)
+	}
+	if s.Server, err = Listen(options); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(t.Context())
