@@ -125,6 +125,14 @@ func TestPackage(t *testing.T) {
 		s.wantOn("cp1", processes, running)
 		s.fetch(workload)
 	})
+	s.step("a cke-node that was left from the earlier version is refused", func(s *scenario) {
+		const stale = "/root/mixed/cke-node-linux-" + runtime.GOARCH
+		s.on("s1", "dpkg -x /root/first.deb /root/first; mkdir /root/mixed; cp /usr/bin/ckecli /root/first/usr/lib/slipway/cke-node-* /root/mixed")
+		said := s.on("s1", "! /root/mixed/ckecli preflight /root/cluster.yml 2>&1")
+		s.Log(said)
+		s.wantText(said, stale, "of another version ("+version.Version, laterVersion)
+		s.on("s1", "ckecli wait; ckecli plan --exit-code")
+	})
 	s.step("removal and purge keep the stores and their keys", func(s *scenario) {
 		const keys = "sha256sum /var/lib/cke/cke.key /var/lib/cke-instances/spare/cke.key /etc/cke/edge/edge.key"
 		before := s.on("s1", keys)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/agentwire"
 	"github.com/slipway-k8s/slipway/internal/packed"
+	"github.com/slipway-k8s/slipway/internal/version"
 )
 
 // agent serves one caller.
@@ -44,6 +45,10 @@ func serve(conn io.ReadWriteCloser, m *machine) error {
 			link.End(errors.Join(errors.New("the caller did not begin with hello"), err))
 			break
 		}
+		if hello.Version != version.Version {
+			refuseVersion(stream, hello.Version)
+			continue // Ending the link could lose the answer.
+		}
 		f := newFence(m, hello.Caller)
 		a = &agent{machine: m, fence: f, observer: newObserver(m, f)}
 		calls.Go(func() { a.greet(ctx, stream, hello) })
@@ -57,6 +62,14 @@ func serve(conn io.ReadWriteCloser, m *machine) error {
 	case <-time.After(10 * time.Second):
 	}
 	return context.Cause(ctx)
+}
+
+// refuseVersion turns away a caller whose requests may hold settings that this agent would silently drop.
+func refuseVersion(stream net.Conn, callers string) {
+	err := fmt.Errorf("%w (%s) than this Slipway (%s): install all programs from one version, and restart a daemon that ran before",
+		agentwire.ErrOtherVersion, version.Version, callers)
+	_ = agentwire.Write(stream, agentwire.Answer{Error: agentwire.NewError(err)})
+	_ = stream.Close()
 }
 
 func (a *agent) greet(ctx context.Context, stream net.Conn, hello agentwire.Request) {

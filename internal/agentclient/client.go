@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/agentapi"
 	"github.com/slipway-k8s/slipway/internal/agentwire"
+	"github.com/slipway-k8s/slipway/internal/version"
 )
 
 var (
@@ -20,6 +21,8 @@ var (
 	ErrForeign = agentwire.ErrForeign
 	// ErrSuperseded means that a later leader has reached the node.
 	ErrSuperseded = agentwire.ErrSuperseded
+	// ErrOtherVersion means that the agent is not of this version of Slipway, and has done nothing.
+	ErrOtherVersion = agentwire.ErrOtherVersion
 	// ErrClosed is a Client's Err after Close.
 	ErrClosed = errors.New("the connection to the agent was closed")
 )
@@ -51,7 +54,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser, caller agentapi.Caller, 
 		return nil, err
 	}
 	c := &Client{link: link}
-	hello := agentwire.Request{Call: agentwire.Hello, Timeout: quickCall, Caller: caller, Watch: onReport != nil}
+	hello := agentwire.Request{Call: agentwire.Hello, Version: version.Version, Timeout: quickCall, Caller: caller, Watch: onReport != nil}
 	stream, _, err := c.begin(ctx, hello, nil)
 	if err == nil && c.Report() == nil {
 		err = errors.New("the agent sent no report")

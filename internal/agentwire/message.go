@@ -1,6 +1,7 @@
 // Package agentwire is the protocol between the controller and a node's agent. Each call takes one
-// stream of a Link: a Request, then an Answer. Both ends are the same build, so nothing here is a
-// stored format. A message over its limit is refused before it is read.
+// stream of a Link: a Request, then an Answer. An agent serves only its own version of Slipway, so
+// nothing here is a stored format, and only what that refusal needs must stay as it is: the Link, the
+// framing, Request.Version and Error. A message over its limit is refused before it is read.
 package agentwire
 
 import (
@@ -73,6 +74,8 @@ const (
 // Request holds a Call and the fields that it uses.
 type Request struct {
 	Call Call `json:"call"`
+	// Version is that of the Slipway which says Hello.
+	Version string `json:"version,omitempty"`
 	// Timeout is how long the agent may work on it.
 	Timeout     time.Duration      `json:"timeout"`
 	Caller      agentapi.Caller    `json:"caller,omitzero"`
@@ -117,16 +120,18 @@ type Snapshot struct {
 
 // The refusals that a caller can tell apart.
 var (
-	ErrForeign    = errors.New("the node belongs to another cluster")
-	ErrSuperseded = errors.New("a later leader has reached the node")
+	ErrForeign      = errors.New("the node belongs to another cluster")
+	ErrSuperseded   = errors.New("a later leader has reached the node")
+	ErrOtherVersion = errors.New("cke-node is of another version")
 )
 
 // Error is an error in transit.
 type Error struct {
-	Message    string           `json:"message"`
-	Foreign    bool             `json:"foreign,omitempty"`
-	Superseded bool             `json:"superseded,omitempty"`
-	Failure    *service.Failure `json:"failure,omitempty"`
+	Message      string           `json:"message"`
+	Foreign      bool             `json:"foreign,omitempty"`
+	Superseded   bool             `json:"superseded,omitempty"`
+	OtherVersion bool             `json:"other_version,omitempty"`
+	Failure      *service.Failure `json:"failure,omitempty"`
 }
 
 // NewError packs err, which may be nil.
@@ -134,7 +139,9 @@ func NewError(err error) *Error {
 	if err == nil {
 		return nil
 	}
-	packed := &Error{Message: err.Error(), Foreign: errors.Is(err, ErrForeign), Superseded: errors.Is(err, ErrSuperseded)}
+	packed := &Error{
+		Message: err.Error(), Foreign: errors.Is(err, ErrForeign), Superseded: errors.Is(err, ErrSuperseded), OtherVersion: errors.Is(err, ErrOtherVersion),
+	}
 	errors.As(err, &packed.Failure)
 	return packed
 }
@@ -148,6 +155,8 @@ func (e *Error) Unwrap() error {
 		return ErrForeign
 	case e.Superseded:
 		return ErrSuperseded
+	case e.OtherVersion:
+		return ErrOtherVersion
 	case e.Failure != nil:
 		return e.Failure
 	}

@@ -51,11 +51,21 @@ func (f *Fleet) connectSSH(ctx context.Context, dialer *ssh.Dialer, target ssh.T
 // An AgentFinder returns cke-node for an architecture.
 type AgentFinder func(ctx context.Context, arch string) (artifact.Agent, error)
 
+// noAgentError means that a machine took the login, and the controller has no cke-node that fits it.
+type noAgentError struct{ error }
+
+func (e noAgentError) Unwrap() error { return e.error }
+
 // openAgent takes over conn, and closes it if it fails.
 func openAgent(ctx context.Context, conn *ssh.Conn, find AgentFinder, caller agentapi.Caller, address string, onReport func()) (sshAgent, error) {
+	var path string
 	program := func(arch string) (artifact.File, error) {
 		found, err := find(ctx, arch)
-		return found.File, err
+		if err != nil {
+			return artifact.File{}, noAgentError{err}
+		}
+		path = found.Path
+		return found.File, nil
 	}
 	stream, err := conn.StartAgent(ctx, ssh.Launch{ClusterID: caller.ClusterID, Program: program})
 	if err != nil {
@@ -72,6 +82,8 @@ func openAgent(ctx context.Context, conn *ssh.Conn, find AgentFinder, caller age
 	switch {
 	case errors.Is(err, agentclient.ErrForeign), errors.Is(err, agentclient.ErrSuperseded):
 		return sshAgent{}, err
+	case errors.Is(err, agentclient.ErrOtherVersion):
+		return sshAgent{}, noAgentError{fmt.Errorf("%w; the file is %s on the control host", err, path)}
 	case errors.Is(err, context.DeadlineExceeded):
 		return sshAgent{}, errors.New("cke-node started but gave no report in time: check the machine's load, its disk and systemd")
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -229,4 +231,22 @@ func TestSuperseded(t *testing.T) {
 			}
 		})
 	}
+}
+
+// An outage leads to an automatic repair, which would not bring the controller its cke-node.
+func TestALackOfCKENodeIsNoOutage(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		lack := noAgentError{errors.New("found no cke-node")}
+		r.fail("dead", errDown)
+		r.fail("well", lack)
+		r.fail("unready", lack)
+		r.set("dead", "well", "unready")
+		r.want("well", observed.Node{Unknown: lack.Error(), NoAgent: true})
+
+		seen := observed.Cluster{Nodes: r.Observe(), Kube: observed.Kube{Nodes: map[string]observed.KubeNode{"dead": {Ready: true}, "well": {Ready: true}, "unready": {}}}}
+		outages := observed.Outages{}.Next(seen, []slipway.Node{{Address: "dead"}, {Address: "well"}, {Address: "unready"}}, time.Now())
+		if got := slices.Sorted(maps.Keys(outages.Nodes)); !slices.Equal(got, []string{"dead", "unready"}) {
+			t.Errorf("the nodes that count as down are %v", got)
+		}
+	})
 }

@@ -105,7 +105,7 @@ func describe(err error) (state observed.Node, refused bool) {
 	if errors.Is(err, ssh.ErrForeign) || errors.Is(err, agentclient.ErrForeign) {
 		return observed.Node{Unknown: textForeign, Foreign: true, Taken: true}, true
 	}
-	state = observed.Node{Unknown: err.Error(), Foreign: errors.Is(err, ssh.ErrHostKeyChanged)}
+	state = observed.Node{Unknown: err.Error(), Foreign: errors.Is(err, ssh.ErrHostKeyChanged), NoAgent: errors.As(err, new(noAgentError))}
 	return state, errors.Is(err, ssh.ErrRefused) || errors.Is(err, ssh.ErrBastionRefused) || errors.Is(err, agentclient.ErrSuperseded)
 }
 

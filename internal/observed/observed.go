@@ -43,6 +43,8 @@ type Node struct {
 	Foreign bool
 	// Taken is set with Foreign when another cluster, installer or node is known to use the machine. A new host key does not show that.
 	Taken bool
+	// NoAgent means that the machine took the login, but the controller has no cke-node for it. That is no outage of the machine.
+	NoAgent bool
 }
 
 // Etcd is the managed etcd as its members describe it.

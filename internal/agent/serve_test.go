@@ -1,0 +1,49 @@
+package agent
+
+import (
+	"errors"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/slipway-k8s/slipway/internal/agentwire"
+	"github.com/slipway-k8s/slipway/internal/testkit"
+	"github.com/slipway-k8s/slipway/internal/version"
+)
+
+func TestACallerOfAnotherVersionChangesNothing(t *testing.T) {
+	n, current, _ := installed(t)
+	before := n.stamps()
+	near, far := net.Pipe()
+	ended := make(chan struct{})
+	go func() { _ = serve(far, n.newMachine()); close(ended) }()
+	t.Cleanup(func() { _ = near.Close(); <-ended })
+	link, err := agentwire.ControllerLink(near)
+	testkit.Must(t, err)
+	ask := func(request agentwire.Request) (agentwire.Answer, error) {
+		stream, err := link.Open()
+		testkit.Must(t, err)
+		if err := agentwire.Write(stream, request); err != nil {
+			return agentwire.Answer{}, err
+		}
+		return agentwire.Read[agentwire.Answer](stream)
+	}
+
+	answer, err := ask(agentwire.Request{Call: agentwire.Hello, Version: "77.0.0", Timeout: time.Minute, Caller: leader(99)})
+	testkit.Must(t, err)
+	refusal := answer.Error
+	if refusal == nil || !errors.Is(refusal, agentwire.ErrOtherVersion) || !strings.Contains(refusal.Message, "77.0.0") || !strings.Contains(refusal.Message, version.Version) {
+		t.Fatalf("the hello gave %v", refusal)
+	}
+	if _, err := ask(agentwire.Request{Call: agentwire.Reset, Timeout: time.Minute}); err == nil {
+		t.Error("a call after the refusal was answered")
+	}
+	if diff := cmp.Diff(before, n.stamps()); diff != "" {
+		t.Errorf("the node changed:\n%s", diff)
+	}
+	// The refused caller's later token has not fenced the leader off.
+	testkit.Must(t, current.Claim(t.Context(), ""))
+}
