@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
 // OIDCIssuer is an OpenID Connect provider whose ID tokens log users in to the API server.
@@ -25,7 +27,7 @@ type OIDCIssuer struct {
 
 // Username returns the claim that names a user and what is put before it, with the defaults of Kubernetes' --oidc flags.
 func (o OIDCIssuer) Username() (claim, prefix string) {
-	switch claim = cmp.Or(o.UsernameClaim, "sub"); {
+	switch claim = cmp.Or(o.UsernameClaim, defaults.UsernameClaim); {
 	case o.UsernamePrefix == "-":
 		return claim, ""
 	case o.UsernamePrefix == "" && claim != "email":

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
 // CanonicalAddress returns the one spelling under which an IP address is stored and compared.
@@ -70,9 +72,9 @@ func (p PodNetwork) Subnets() []netip.Prefix { return ParseSubnets(p.Subnet) }
 // by default 24 for IPv4, and 64 for IPv6.
 func (p PodNetwork) NodeBits(subnet netip.Prefix) int {
 	if subnet.Addr().Is6() {
-		return cmp.Or(p.NodePrefixLengthIPv6, 64)
+		return cmp.Or(p.NodePrefixLengthIPv6, defaults.NodePrefixLengthIPv6)
 	}
-	return cmp.Or(p.NodePrefixLength, 24)
+	return cmp.Or(p.NodePrefixLength, defaults.NodePrefixLength)
 }
 
 // Addresses returns the node's address in each family of the cluster, the primary one first.

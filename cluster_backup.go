@@ -8,13 +8,11 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
+
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
-const (
-	defaultBackupSchedule = "@daily"
-	defaultBackupsKept    = 7
-	leastBackupInterval   = 10 * time.Second
-)
+const leastBackupInterval = 10 * time.Second
 
 // Backup says when the leader takes backups, and where they go. Exactly one of Folder and S3 is set.
 type Backup struct {
@@ -44,14 +42,14 @@ type BackupS3 struct {
 // Kept returns keep or its default. b may be nil.
 func (b *Backup) Kept() int {
 	if b == nil || b.Keep == nil {
-		return defaultBackupsKept
+		return defaults.BackupsKept
 	}
 	return *b.Keep
 }
 
 // After returns the first time in the schedule that is after t.
 func (b *Backup) After(t time.Time) (time.Time, error) {
-	text := strings.TrimSpace(cmp.Or(b.Schedule, defaultBackupSchedule))
+	text := strings.TrimSpace(cmp.Or(b.Schedule, defaults.BackupSchedule))
 	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") { // The parser would panic.
 		return time.Time{}, errors.New("it has only a time zone")
 	}

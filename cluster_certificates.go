@@ -4,12 +4,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
 const (
 	day = 24 * time.Hour
 
-	defaultCertificateLifetime  = 730 * day
+	defaultCertificateLifetime  = defaults.CertificateLifetimeDays * day
 	shortestCertificateLifetime = 5 * time.Minute
 	longestCertificateLifetime  = 3650 * day
 )

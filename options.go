@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
 // The two defaults that are filled in when a file is read, and so are stored.
@@ -77,7 +79,7 @@ func (f ExtraFile) FileMode() fs.FileMode {
 	if mode, ok := parseMode(f.Mode); ok {
 		return mode
 	}
-	return 0o600
+	return defaults.ExtraFileMode
 }
 
 func parseMode(text string) (fs.FileMode, bool) {

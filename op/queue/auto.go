@@ -7,15 +7,13 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
-const (
-	defaultAutoRepairAfter = 300
-	// sameOutage is how soon after a repair an outage must begin to count as the one that the repair did not end.
-	sameOutage = time.Minute
-)
+// sameOutage is how soon after a repair an outage must begin to count as the one that the repair did not end.
+const sameOutage = time.Minute
 
 // Unattended lists the nodes whose outages are to be timed: all but those that a queue is seeing to.
 // So the time starts anew after a reboot's allowance, and when a repair ends or is deleted.
@@ -48,7 +46,7 @@ func decideAutoRepair(v *plan.View, p *plan.Plan) {
 	for _, stored := range v.State.Repairs.Entries() {
 		lastEntry[stored.Entry.Address] = stored.Entry
 	}
-	after, most := seconds(auto.AfterSeconds, defaultAutoRepairAfter), orDefault(auto.MaxFailedNodes, max(len(v.Cluster.Nodes)/5, 1))
+	after, most := seconds(auto.AfterSeconds, defaults.AutoRepairAfterSeconds), orDefault(auto.MaxFailedNodes, max(len(v.Cluster.Nodes)/5, 1))
 	var down []*plan.Node
 	failed := 0
 	for _, n := range v.Nodes {

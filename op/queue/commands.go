@@ -9,14 +9,9 @@ import (
 
 	"github.com/slipway-k8s/slipway"
 	"github.com/slipway-k8s/slipway/internal/command"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/op/plan"
-)
-
-const (
-	// Limits in seconds, for commands whose settings name none.
-	defaultRepairTimeout = 30
-	defaultRebootTimeout = 1800
 )
 
 // tries is a command, and how often it is repeated if it fails.
@@ -67,13 +62,13 @@ func Checks(s *state.State) map[string]command.Command {
 	for _, stored := range s.Reboots.Entries() {
 		if e := stored.Entry; e.Status == slipway.RebootRebooting && e.Stage != slipway.StageBooted && len(settings.BootCheckCommand) > 0 {
 			since := strconv.FormatInt(e.LastTransitionTime.Unix(), 10)
-			checks[bootCheckKey(e)] = withArguments(settings.BootCheckCommand, seconds(settings.CommandTimeoutSeconds, defaultRebootTimeout), e.Node, since)
+			checks[bootCheckKey(e)] = withArguments(settings.BootCheckCommand, seconds(settings.CommandTimeoutSeconds, defaults.RebootCommandSeconds), e.Node, since)
 		}
 	}
 	for _, stored := range s.Repairs.Entries() {
 		e := stored.Entry
 		if procedure, err := s.Cluster.Repair.FindOperation(e.MachineType, e.Operation); err == nil && !e.Finished() && !e.Deleted {
-			checks[healthCheckKey(e)] = withArguments(procedure.HealthCheckCommand, seconds(procedure.CommandTimeoutSeconds, defaultRepairTimeout), e.Address)
+			checks[healthCheckKey(e)] = withArguments(procedure.HealthCheckCommand, seconds(procedure.CommandTimeoutSeconds, defaults.RepairCommandSeconds), e.Address)
 		}
 	}
 	return checks

@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	defaultEvictionTimeout = 600
-	firstBackOff           = 15 * time.Second
-	longestBackOff         = 20 * time.Minute
+	firstBackOff   = 15 * time.Second
+	longestBackOff = 20 * time.Minute
 )
 
 // drain is the drain of one entry's node.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/service"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -81,7 +82,7 @@ func (r *reboot) drain() drain {
 			Node: r.node.Name(), Unreachable: r.node.Unreachable(), Interval: seconds(s.EvictInterval, 0),
 			ProtectedNamespaces: s.ProtectedNamespaces, ProtectedJobPods: s.ProtectedJobPods,
 		},
-		timeout: seconds(s.EvictionTimeoutSeconds, defaultEvictionTimeout), retries: s.EvictRetries, began: r.entry.Entry.LastTransitionTime,
+		timeout: seconds(s.EvictionTimeoutSeconds, defaults.EvictionSeconds), retries: s.EvictRetries, began: r.entry.Entry.LastTransitionTime,
 		giveUp: func(ctx context.Context, w plan.World, why string) error {
 			return r.entry.edit(ctx, w, func(e *slipway.RebootEntry, now time.Time) {
 				e.Status = slipway.RebootQueued
@@ -186,7 +187,7 @@ func (r *reboot) withdraw() {
 func (r *reboot) tries() tries {
 	s := r.settings
 	return tries{
-		withArguments(s.RebootCommand, seconds(s.CommandTimeoutSeconds, defaultRebootTimeout), r.Address),
+		withArguments(s.RebootCommand, seconds(s.CommandTimeoutSeconds, defaults.RebootCommandSeconds), r.Address),
 		orDefault(s.CommandRetries, 0), seconds(s.CommandInterval, 0),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -87,7 +88,7 @@ func (r *reboot) turn() string {
 	first := r.view.Node(going[0])
 	ahead := "the reboot of " + r.view.NameOf(going[0])
 	switch key := r.settings.TopologyKey; {
-	case isControlPlane(r.node) || first == nil || len(going) >= orDefault(r.settings.MaxConcurrentReboots, 1):
+	case isControlPlane(r.node) || first == nil || len(going) >= orDefault(r.settings.MaxConcurrentReboots, defaults.ConcurrentReboots):
 		return ahead
 	case slices.ContainsFunc(going, func(address string) bool { return isControlPlane(r.view.Node(address)) }):
 		return ahead

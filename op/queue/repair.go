@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/observed"
 	"github.com/slipway-k8s/slipway/internal/service"
@@ -109,7 +110,7 @@ func (r *repair) drain() drain {
 			Node: r.name(), Unreachable: r.node != nil && r.node.Unreachable(), Interval: seconds(s.EvictInterval, 0),
 			ProtectedNamespaces: s.ProtectedNamespaces, ProtectedJobPods: s.ProtectedJobPods,
 		},
-		timeout: seconds(s.EvictionTimeoutSeconds, defaultEvictionTimeout), retries: s.EvictRetries, began: r.entry.Entry.LastTransitionTime,
+		timeout: seconds(s.EvictionTimeoutSeconds, defaults.EvictionSeconds), retries: s.EvictRetries, began: r.entry.Entry.LastTransitionTime,
 		giveUp: func(ctx context.Context, w plan.World, why string) error {
 			return r.move(ctx, w, func(e *slipway.RepairEntry) {
 				e.StepStatus = slipway.StepWaiting
@@ -165,7 +166,7 @@ func (r *repair) goOn() {
 func (r *repair) tries() tries {
 	s := r.step()
 	return tries{
-		withArguments(s.RepairCommand, seconds(s.CommandTimeoutSeconds, defaultRepairTimeout), r.Address),
+		withArguments(s.RepairCommand, seconds(s.CommandTimeoutSeconds, defaults.RepairCommandSeconds), r.Address),
 		orDefault(s.CommandRetries, 0), seconds(s.CommandInterval, 0),
 	}
 }
@@ -227,7 +228,7 @@ func (r *repair) fail(why string) {
 
 func (r *repair) succeed() {
 	r.Name, r.Summary, r.Reason = "repair-finish", "finish the repair of "+r.name(), checkPrinted.quote(r.verdict)
-	success := tries{Command: withArguments(r.procedure.SuccessCommand, seconds(r.procedure.SuccessCommandTimeout, defaultRepairTimeout), r.Address)}
+	success := tries{Command: withArguments(r.procedure.SuccessCommand, seconds(r.procedure.SuccessCommandTimeout, defaults.RepairCommandSeconds), r.Address)}
 	r.Steps = []plan.Step{swapStep("check-entry", r.entry.Stays()), {Name: "finish", OwnDeadline: true, Run: func(ctx context.Context, w plan.World) (err error) {
 		var failure error
 		if len(r.procedure.SuccessCommand) > 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/op/plan"
 )
 
@@ -54,7 +55,7 @@ func decideRepairs(v *plan.View, p *plan.Plan, busy *workload) {
 	for _, r := range waiting {
 		switch r.WaitsFor = r.obstacle(); {
 		case r.WaitsFor != "":
-		case len(taken) >= orDefault(v.Cluster.Repair.MaxConcurrentRepairs, 1):
+		case len(taken) >= orDefault(v.Cluster.Repair.MaxConcurrentRepairs, defaults.ConcurrentRepairs):
 			r.WaitsFor = "the repair of " + v.NameOf(taken[0])
 		case r.verdict.Began.IsZero():
 			// A healthy machine is never repaired.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/slipway-k8s/slipway/internal/defaults"
 	"github.com/slipway-k8s/slipway/internal/eviction"
 	"github.com/slipway-k8s/slipway/internal/release"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -48,7 +49,7 @@ func (r *rollout) drainWindow(s *slot, window int) int {
 	if !r.drains(s) {
 		return window
 	}
-	return min(window, max(*cmp.Or(r.Cluster.Reboot.MaxConcurrentReboots, new(1)), 1))
+	return min(window, max(*cmp.Or(r.Cluster.Reboot.MaxConcurrentReboots, new(defaults.ConcurrentReboots)), 1))
 }
 
 // drainFirst holds an update back until its node is empty, and returns the attempt that the update is to record.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
 	"github.com/slipway-k8s/slipway"
+	"github.com/slipway-k8s/slipway/internal/defaults"
 )
 
 const (
@@ -57,11 +59,11 @@ var (
 	extraEnv        = rule{text: "Environment variables."}
 	keyFile         = rule{text: "A private key to log in with, on the controller's host."}
 	kubeletConfig   = rule{text: "The keys of a KubeletConfiguration that you want to change, with its apiVersion and kind."}
-	evictionTimeout = rule{text: "The time limit of a drain.", preset: 600, least: one}
+	evictionTimeout = rule{text: "The time limit of a drain.", preset: defaults.EvictionSeconds, least: one}
 	evictRetries    = rule{text: "Further tries when a disruption budget refuses. If unset, it is tried until the time limit.", least: zero}
 	retryInterval   = rule{text: "Seconds between tries.", least: zero}
 	commandRetries  = rule{text: "Further tries of the command.", least: zero}
-	repairTimeout   = rule{text: "The command's time limit in seconds, or 0 for none.", preset: 30, least: zero}
+	repairTimeout   = rule{text: "The command's time limit in seconds, or 0 for none.", preset: defaults.RepairCommandSeconds, least: zero}
 	protectedSpaces = rule{text: "Selects the namespaces whose disruption budgets always hold; by default all."}
 	protectedJobs   = rule{text: "Selects the pods of Jobs that block a drain; by default all."}
 )
@@ -94,8 +96,8 @@ var rules = map[string]rule{
 	"Taint.timeAdded": {text: "When the taint was added. Leave it out."},
 
 	"PodNetwork.subnet":                  {text: "The range for pods, in each family of service_subnet and in the same order. It cannot change.", required: true, syntax: subnets},
-	"PodNetwork.node_prefix_length":      {text: "The prefix length of each node's IPv4 share.", preset: 24, least: zero, most: new(28)},
-	"PodNetwork.node_prefix_length_ipv6": {text: "The prefix length of each node's IPv6 share.", preset: 64, least: zero, most: new(124)},
+	"PodNetwork.node_prefix_length":      {text: "The prefix length of each node's IPv4 share.", preset: defaults.NodePrefixLength, least: zero, most: new(28)},
+	"PodNetwork.node_prefix_length_ipv6": {text: "The prefix length of each node's IPv6 share.", preset: defaults.NodePrefixLengthIPv6, least: zero, most: new(124)},
 
 	"SSH.port":              {text: "The nodes' SSH port; by default that of ssh_config, or 22.", least: zero, most: highestPort},
 	"SSH.key_files":         {text: "Private keys to log in with, beside the cluster's own."},
@@ -115,10 +117,10 @@ var rules = map[string]rule{
 	"Logging.level":   {text: "The flag --v.", least: zero, most: new(10)},
 	"Logging.vmodule": {text: "Levels for single source files, such as reflector=4,kubelet*=2."},
 
-	"Certificates.lifetime": {preset: "730d", syntax: lifetime},
+	"Certificates.lifetime": {preset: fmt.Sprintf("%dd", defaults.CertificateLifetimeDays), syntax: lifetime},
 
-	"Backup.schedule":     {preset: "@daily"},
-	"Backup.keep":         {preset: new(slipway.Backup).Kept(), least: one},
+	"Backup.schedule":     {preset: defaults.BackupSchedule},
+	"Backup.keep":         {preset: defaults.BackupsKept, least: one},
 	"BackupS3.endpoint":   {required: true},
 	"BackupS3.bucket":     {text: "The name of a bucket that exists.", required: true},
 	"BackupS3.prefix":     {text: "The folder in the bucket."},
@@ -155,7 +157,7 @@ var rules = map[string]rule{
 
 	"ExtraFile.path":    {text: "The file's path on the node.", required: true, syntax: absolutePath},
 	"ExtraFile.content": {text: "The file's text. It is stored in clear."},
-	"ExtraFile.mode":    {preset: "0600"},
+	"ExtraFile.mode":    {preset: fmt.Sprintf("%04o", defaults.ExtraFileMode)},
 
 	"EtcdParams.volume_name":            {text: "The name of the folder with etcd's data. It cannot change.", preset: slipway.DefaultEtcdVolumeName},
 	"APIServerParams.audit_log_enabled": {text: "Writes an audit log. It needs audit_log_policy."},
@@ -173,7 +175,7 @@ var rules = map[string]rule{
 
 	"OIDCIssuer.issuer_url":      {text: "An https:// URL, exactly as in the tokens' iss claim.", required: true},
 	"OIDCIssuer.audiences":       {required: true},
-	"OIDCIssuer.username_claim":  {text: "The claim that names the user.", preset: "sub"},
+	"OIDCIssuer.username_claim":  {text: "The claim that names the user.", preset: defaults.UsernameClaim},
 	"OIDCIssuer.username_prefix": {text: `Is put before the name, or is "-" for none. By default it is ISSUER_URL#, or none for the claim email.`},
 	"OIDCIssuer.groups_claim":    {text: "The claim that lists the user's groups."},
 	"OIDCIssuer.groups_prefix":   {text: "Is put before each group."},
@@ -189,8 +191,8 @@ var rules = map[string]rule{
 
 	"Reboot.reboot_command":           {text: "The words of a command that reboots a node; by default that is done over SSH."},
 	"Reboot.boot_check_command":       {text: "The words of a command that tells whether a node is back; by default its boot ID does."},
-	"Reboot.max_concurrent_reboots":   {text: "How many nodes reboot at a time.", preset: 1, least: one},
-	"Reboot.command_timeout_seconds":  {text: "The time limit of either command, or 0 for none.", preset: 1800, least: zero},
+	"Reboot.max_concurrent_reboots":   {text: "How many nodes reboot at a time.", preset: defaults.ConcurrentReboots, least: one},
+	"Reboot.command_timeout_seconds":  {text: "The time limit of either command, or 0 for none.", preset: defaults.RebootCommandSeconds, least: zero},
 	"Reboot.command_retries":          commandRetries,
 	"Reboot.command_interval":         retryInterval,
 	"Reboot.eviction_timeout_seconds": evictionTimeout,
@@ -199,7 +201,7 @@ var rules = map[string]rule{
 	"Reboot.protected_namespaces":     protectedSpaces,
 	"Reboot.protected_job_pods":       protectedJobs,
 
-	"Repair.max_concurrent_repairs":   {text: "How many machines are repaired at a time.", preset: 1, least: one},
+	"Repair.max_concurrent_repairs":   {text: "How many machines are repaired at a time.", preset: defaults.ConcurrentRepairs, least: one},
 	"Repair.eviction_timeout_seconds": evictionTimeout,
 	"Repair.evict_retries":            evictRetries,
 	"Repair.evict_interval":           retryInterval,
@@ -208,7 +210,7 @@ var rules = map[string]rule{
 
 	"AutoRepair.operation":        {text: "The name of the repair.", required: true},
 	"AutoRepair.machine_type":     {text: "The type of machine whose procedure has that repair.", required: true},
-	"AutoRepair.after_seconds":    {text: "How long a node must be down.", preset: 300, least: one},
+	"AutoRepair.after_seconds":    {text: "How long a node must be down.", preset: defaults.AutoRepairAfterSeconds, least: one},
 	"AutoRepair.max_failed_nodes": {least: one},
 
 	"RepairProcedure.machine_types":           {text: "The types of machine. Each may be in one procedure only.", required: true},
