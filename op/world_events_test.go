@@ -121,6 +121,8 @@ func (h *host) happen(event string) error {
 		h.failsChecks = true
 	case "connecting":
 		h.connecting = true
+	case "gets no cke-node":
+		h.noAgent = true
 	case "foreign":
 		h.foreign = true
 	case "runs kubeadm":
@@ -130,7 +132,7 @@ func (h *host) happen(event string) error {
 	case "unknown to the store":
 		delete(h.world.state.Roster, h.address)
 	case "reachable":
-		h.off, h.connecting, h.foreign = false, false, false
+		h.off, h.connecting, h.foreign, h.noAgent = false, false, false, false
 	case "rebooted":
 		h.bootedAt, h.off = h.world.now, false
 		for name := range h.units {

@@ -31,8 +31,8 @@ const olderFlag = "--older"
 type host struct {
 	world         *world
 	address, name string
-	// off, connecting and foreign each hide the machine from the controller. Only off stops its services.
-	off, connecting, foreign bool
+	// Each of these hides the machine from the controller. Only off stops its services.
+	off, connecting, foreign, noAgent bool
 	// hung turns into off at the next call, and is not seen before.
 	hung                bool
 	failsChecks         bool
@@ -114,6 +114,8 @@ func (h *host) observe() observed.Node {
 		return observed.Node{Unknown: "no route to host"}
 	case h.connecting:
 		return observed.Node{Unknown: "connecting over SSH", Connecting: true}
+	case h.noAgent:
+		return observed.Node{Unknown: "found no cke-node", NoAgent: true}
 	case h.foreign:
 		return observed.Node{Unknown: "the machine belongs to another cluster", Foreign: true, Taken: true}
 	}

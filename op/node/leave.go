@@ -26,6 +26,8 @@ func leave(v *plan.View, p *plan.Plan, n *plan.Node, newcomer string) {
 	detached, reachable := !n.Member.DetachedAt.IsZero(), n.Report() != nil
 	if n.Seen.Connecting {
 		o.WaitsFor = "SSH"
+	} else if n.Seen.NoAgent {
+		o.WaitsFor = "a cke-node that can wipe it"
 	}
 
 	object, registered := v.Seen.Kube.Nodes[n.Name()]
