@@ -11,6 +11,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -31,7 +32,7 @@ type Server struct {
 	TLS  func(ctx context.Context) (*tls.Config, error)
 }
 
-// Start runs the lab's kube-apiserver over an embedded etcd, with any further flags. It may take some seconds to answer.
+// Start runs the lab's kube-apiserver over an embedded etcd, with any further flags. It returns once that has started up.
 func Start(t testing.TB, flags ...string) Server {
 	programs, err := supply.Ensure(t.Context(), supply.Options{})
 	testkit.Must(t, err)
@@ -79,6 +80,7 @@ func Start(t testing.TB, flags ...string) Server {
 		_ = server.Process.Kill()
 		_ = server.Wait()
 	})
+	awaitStartUp(t, free.Addr().String(), &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: "localhost"})
 	return Server{
 		Dial: func(ctx context.Context, _ string, _ int) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", free.Addr().String())
@@ -86,5 +88,22 @@ func Start(t testing.TB, flags ...string) Server {
 		TLS: func(context.Context) (*tls.Config, error) {
 			return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
 		},
+	}
+}
+
+// awaitStartUp is needed since the server answers earlier: with 503 for a kind that it lacks, and without its namespaces.
+func awaitStartUp(t testing.TB, address string, settings *tls.Config) {
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: settings}, Timeout: 10 * time.Second}
+	defer client.CloseIdleConnections()
+	for path, want := range map[string]int{
+		"/readyz": http.StatusOK, "/apis/none.example/v1": http.StatusNotFound,
+		"/api/v1/namespaces/default": http.StatusOK, "/api/v1/namespaces/kube-system": http.StatusOK,
+	} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address+path, nil)
+		testkit.Must(t, err)
+		testkit.Eventually(t, "the API server's "+path, func() bool {
+			reply, err := client.Do(request)
+			return err == nil && reply.Body.Close() == nil && reply.StatusCode == want
+		})
 	}
 }
