@@ -44,8 +44,10 @@ func (c client) get(path string) int {
 	return reply.StatusCode
 }
 
+// wantClosed waits less than the default header-timeout, which would close the connection too.
 func (c client) wantClosed(what string) {
 	c.Helper()
+	testkit.Must(c, c.SetDeadline(time.Now().Add(5*time.Second)))
 	if _, err := io.ReadAll(c.replies); errors.Is(err, os.ErrDeadlineExceeded) {
 		c.Fatalf("the connection that is %s stays open", what)
 	}
