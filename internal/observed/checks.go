@@ -37,7 +37,7 @@ func (o Outages) Next(seen Cluster, nodes []slipway.Node, now time.Time) Outages
 	for _, n := range nodes {
 		machine := seen.Nodes[n.Address]
 		object, registered := seen.Kube.Nodes[n.Name()]
-		if !machine.Foreign && (machine.Report == nil && !machine.Connecting && !machine.NoAgent || registered && !object.Ready) {
+		if !machine.Foreign && (machine.Unreachable() || registered && !object.Ready) {
 			next.Nodes[n.Address] = cmp.Or(o.Nodes[n.Address], now)
 		} else if _, wasDown := o.Nodes[n.Address]; wasDown {
 			next.Recovered[n.Address] = now

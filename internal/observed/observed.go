@@ -47,6 +47,9 @@ type Node struct {
 	NoAgent bool
 }
 
+// Unreachable reports whether the node was tried, and does not answer as ours. One that only lacks an agent has answered.
+func (n Node) Unreachable() bool { return n.Report == nil && !n.Connecting && !n.NoAgent }
+
 // Etcd is the managed etcd as its members describe it.
 type Etcd struct {
 	slipway.EtcdStatus

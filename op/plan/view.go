@@ -212,8 +212,8 @@ func (v *View) NeedsKube() string {
 // Report is nil while the node is unknown.
 func (n *Node) Report() *agentapi.Report { return n.Seen.Report }
 
-// Unreachable reports whether the node was tried, and does not answer as ours. One that only lacks an agent has answered.
-func (n *Node) Unreachable() bool { return n.Report() == nil && !n.Seen.Connecting && !n.Seen.NoAgent }
+// Unreachable reports whether the node was tried, and does not answer as ours.
+func (n *Node) Unreachable() bool { return n.Seen.Unreachable() }
 
 // Claimed reports whether the node is known to belong to this cluster.
 func (n *Node) Claimed() bool { return n.Report() != nil && n.Report().Claimed }
