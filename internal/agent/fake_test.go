@@ -162,13 +162,17 @@ func leader(revision int64) agentapi.Caller {
 	return agentapi.Caller{ClusterID: "ours", Token: agentapi.Token{Epoch: 1, Revision: revision}}
 }
 
-// open starts a new agent, as a new SSH connection would.
-func (n *testNode) open(caller agentapi.Caller, onReport func()) (*agentclient.Client, error) {
+// startAgent starts a new agent, as a new SSH connection would.
+func (n *testNode) startAgent() net.Conn {
 	near, far := net.Pipe()
 	ended := make(chan struct{})
 	go func() { _ = serve(far, n.newMachine()); close(ended) }()
 	n.t.Cleanup(func() { _ = near.Close(); <-ended })
-	return agentclient.Open(n.t.Context(), near, caller, onReport)
+	return near
+}
+
+func (n *testNode) open(caller agentapi.Caller, onReport func()) (*agentclient.Client, error) {
+	return agentclient.Open(n.t.Context(), n.startAgent(), caller, onReport)
 }
 
 func (n *testNode) connect(caller agentapi.Caller) *agentclient.Client {

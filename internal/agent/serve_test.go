@@ -2,8 +2,6 @@ package agent
 
 import (
 	"errors"
-	"net"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,11 +15,7 @@ import (
 func TestACallerOfAnotherVersionChangesNothing(t *testing.T) {
 	n, current, _ := installed(t)
 	before := n.stamps()
-	near, far := net.Pipe()
-	ended := make(chan struct{})
-	go func() { _ = serve(far, n.newMachine()); close(ended) }()
-	t.Cleanup(func() { _ = near.Close(); <-ended })
-	link, err := agentwire.ControllerLink(near)
+	link, err := agentwire.ControllerLink(n.startAgent())
 	testkit.Must(t, err)
 	ask := func(request agentwire.Request) (agentwire.Answer, error) {
 		stream, err := link.Open()
@@ -34,10 +28,10 @@ func TestACallerOfAnotherVersionChangesNothing(t *testing.T) {
 
 	answer, err := ask(agentwire.Request{Call: agentwire.Hello, Version: "77.0.0", Timeout: time.Minute, Caller: leader(99)})
 	testkit.Must(t, err)
-	refusal := answer.Error
-	if refusal == nil || !errors.Is(refusal, agentwire.ErrOtherVersion) || !strings.Contains(refusal.Message, "77.0.0") || !strings.Contains(refusal.Message, version.Version) {
-		t.Fatalf("the hello gave %v", refusal)
+	if answer.Error == nil || !errors.Is(answer.Error, agentwire.ErrOtherVersion) {
+		t.Fatalf("the hello gave %v", answer.Error)
 	}
+	testkit.WantError(t, answer.Error, "77.0.0", version.Version)
 	if _, err := ask(agentwire.Request{Call: agentwire.Reset, Timeout: time.Minute}); err == nil {
 		t.Error("a call after the refusal was answered")
 	}

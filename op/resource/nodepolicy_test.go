@@ -43,7 +43,6 @@ func TestNodePolicyOfALargeFleet(t *testing.T) {
 			}
 		}
 	}
-	await("a ready API server", func() bool { return admin.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil })
 	for group, role := range map[string]string{"kubelets": "system:node", "operators": "cluster-admin"} {
 		_, err := admin.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: group}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role}, Subjects: []rbacv1.Subject{{Kind: "Group", Name: group}},

@@ -27,9 +27,6 @@ func TestWithRealAPIServer(t *testing.T) {
 	client := kube.New(kube.Options{Dial: server.Dial, TLS: server.TLS, Blind: true})
 	defer client.Close()
 	client.SetServers([]string{"cp1"})
-	testkit.Eventually(t, "the API server's start", func() bool {
-		return client.API().Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error() == nil
-	})
 	create := func(text string) {
 		documents, err := manifest.Load(manifest.Stdin, strings.NewReader(text))
 		testkit.Must(t, err)
