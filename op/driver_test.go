@@ -115,19 +115,25 @@ func (d *driver) round() (outcomes []outcome) {
 	d.t.Helper()
 	_, p := d.decide()
 	for _, o := range d.scheduler.Admit(p, d.now) {
-		var err error
-		for _, step := range o.Steps {
-			d.scheduler.Step(o.ID, step.Name)
-			err = step.Run(d.t.Context(), d.ports())
-			if d.checkSkew(); err != nil {
-				break
-			}
-		}
+		err := d.runSteps(o)
 		d.scheduler.Finish(o.ID, err, d.now)
 		outcomes = append(outcomes, outcome{o, err})
 	}
 	d.now = d.now.Add(time.Minute)
 	return outcomes
+}
+
+// runSteps stops at the first step that fails. The Scheduler still takes the operation to be running.
+func (d *driver) runSteps(o plan.Operation) error {
+	d.t.Helper()
+	for _, step := range o.Steps {
+		d.scheduler.Step(o.ID, step.Name)
+		err := step.Run(d.t.Context(), d.ports())
+		if d.checkSkew(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // run stops when a round has nothing to do, or only repeats the failures of the one before.

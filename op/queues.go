@@ -9,7 +9,7 @@ import (
 )
 
 // describeQueues lists the entries, each with what its difference says of it.
-func describeQueues(v *plan.View, status *slipway.ClusterStatus) {
+func describeQueues(v *plan.View, p *plan.Plan, status *slipway.ClusterStatus) {
 	reasons := map[string]string{}
 	for _, d := range status.Plan {
 		switch {
@@ -22,17 +22,30 @@ func describeQueues(v *plan.View, status *slipway.ClusterStatus) {
 			reasons[d.ID] = cmp.Or(d.Error, "now: "+d.Summary)
 		}
 	}
+	waits := map[string]string{}
+	for _, o := range p.Operations {
+		if o.Queue != "" {
+			waits[o.ID] = o.WaitsFor
+		}
+	}
+	reason := func(id string, e slipway.QueueProgress) string {
+		// The operation that stored a back-off may not have ended yet, and must not hide its cause.
+		if v.Now.Before(e.DrainBackOffExpire) && waits[id] != "" {
+			return "waits for " + waits[id]
+		}
+		return cmp.Or(reasons[id], e.Reason)
+	}
 	status.RebootQueue.Enabled, status.RepairQueue.Enabled = !v.State.Reboots.Disabled, !v.State.Repairs.Disabled
 	for _, stored := range v.State.Reboots.Entries() {
 		e := stored.Entry
-		e.Reason = cmp.Or(reasons[queue.RebootID(e)], e.Reason)
+		e.Reason = reason(queue.RebootID(e), e.QueueProgress)
 		status.RebootQueue.Entries = append(status.RebootQueue.Entries, e)
 	}
 	for _, stored := range v.State.Repairs.Entries() {
 		e := stored.Entry
 		// The operation that stored the outcome may not have ended yet, and must not hide it.
 		if !e.Finished() {
-			e.Reason = cmp.Or(reasons[queue.RepairID(e)], e.Reason)
+			e.Reason = reason(queue.RepairID(e), e.QueueProgress)
 		}
 		status.RepairQueue.Entries = append(status.RepairQueue.Entries, e)
 	}

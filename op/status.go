@@ -55,7 +55,7 @@ func Status(v *plan.View, p *plan.Plan, differences []slipway.Difference, earlie
 	if status.State == slipway.Managed {
 		status.CurrentVersion, status.TargetVersion = versionAvailability(v, status)
 	}
-	describeQueues(v, &status)
+	describeQueues(v, p, &status)
 	status.Backup = backup.Status(v)
 	status.TaskSummary = taskSummary(status)
 	status.Conditions = conditions(v, p, status, earlier)

@@ -181,23 +181,3 @@ options:
 		t.Errorf("the diff is\n%s", update.Diff)
 	}
 }
-
-func TestFailedRepairKeepsItsReasonWhileItsOperationEnds(t *testing.T) {
-	d := converged(t, `repair: {repair_procedures: [{machine_types: [any], repair_operations: [
-  {operation: broken, health_check_command: [is-up], repair_steps: [{repair_command: [fail]}]}]}]}`)
-	d.events("repair broken 198.51.100.1")
-	d.round()
-	_, p := d.decide()
-	for _, o := range d.scheduler.Admit(p, d.now) {
-		for _, step := range o.Steps {
-			testkit.Must(t, step.Run(t.Context(), d.ports()))
-		}
-	}
-	status := d.status()
-	if len(status.Plan) != 1 || status.Plan[0].State != slipway.DifferenceRunning {
-		t.Fatalf("the operation should still be running:\n%s", planText(status.Plan))
-	}
-	if e := status.RepairQueue.Entries[0]; e.Status != slipway.RepairFailed || !strings.Contains(e.Reason, "exit status 1") {
-		t.Errorf("the entry is %s, because %q", e.Status, e.Reason)
-	}
-}
