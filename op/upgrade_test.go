@@ -96,14 +96,10 @@ func TestUpgradeIsResumedAfterAnyStep(t *testing.T) {
 			}
 			_, p := d.decide()
 			for _, o := range d.scheduler.Admit(p, d.now) {
-				steps := o.Steps
 				if !cut[o.ID] {
-					steps, cut[o.ID] = steps[:min(life, len(steps))], true
+					o.Steps, cut[o.ID] = o.Steps[:min(life, len(o.Steps))], true
 				}
-				for _, step := range steps {
-					testkit.Must(t, step.Run(t.Context(), d.ports()))
-					d.checkSkew()
-				}
+				testkit.Must(t, d.runSteps(o))
 			}
 			d.scheduler = plan.Scheduler{}
 		}
